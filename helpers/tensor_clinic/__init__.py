@@ -1,0 +1,32 @@
+"""Measure tensor code, and find out why it is slow.
+
+Importing this package loads none of torch, Numba, TVM, pandas or matplotlib, and changes no setting.
+"""
+
+from tensor_clinic.host.machine import machine
+from tensor_clinic.host.pools import limit_threads
+from tensor_clinic.memory.aligned import aligned_empty
+from tensor_clinic.memory.overlap import shares_memory
+from tensor_clinic.timing.agreement import ResultsDiffer
+from tensor_clinic.timing.claims import claim
+from tensor_clinic.timing.compare import compare
+from tensor_clinic.timing.comparison import Comparison
+from tensor_clinic.timing.isolated import isolated
+from tensor_clinic.timing.ops import count_ops
+from tensor_clinic.timing.sweep import sweep
+from tensor_clinic.timing.trace import trace
+
+__all__ = [
+    "Comparison",
+    "ResultsDiffer",
+    "aligned_empty",
+    "claim",
+    "compare",
+    "count_ops",
+    "isolated",
+    "limit_threads",
+    "machine",
+    "shares_memory",
+    "sweep",
+    "trace",
+]

@@ -1,0 +1,1 @@
+"""Tables and charts. This layer knows only rows and arrays."""

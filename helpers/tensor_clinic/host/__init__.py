@@ -1,0 +1,1 @@
+"""What this computer offers: CPUs, quota, thread pools, counters and devices."""

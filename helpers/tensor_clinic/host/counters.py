@@ -1,0 +1,74 @@
+"""Running totals that the operating system keeps for this process. A missing counter reads NaN."""
+
+import math
+import os
+import sys
+from pathlib import Path
+from typing import NamedTuple
+
+import psutil
+
+from tensor_clinic.host.limits import read_text, throttling_files
+
+if sys.platform == "win32":
+    resource = None
+else:
+    import resource
+
+THREADS = Path("/proc/self/task")
+
+
+class Counts(NamedTuple):
+    page_faults: float
+    voluntary_switches: float
+    involuntary_switches: float
+    waiting_seconds: float  # threads were ready to run, and had no CPU
+    throttled_seconds: float  # the cgroup had spent its quota
+
+
+def thread_ids() -> list[int]:
+    """Every thread of this process, native ones too. Empty except on Linux."""
+    try:
+        return [int(name) for name in os.listdir(THREADS)]
+    except OSError:
+        return []
+
+
+def _faults_and_switches() -> tuple[float, float, float]:
+    if resource is not None:
+        usage = resource.getrusage(resource.RUSAGE_SELF)
+        return usage.ru_minflt + usage.ru_majflt, usage.ru_nvcsw, usage.ru_nivcsw
+    return getattr(psutil.Process().memory_info(), "num_page_faults", math.nan), math.nan, math.nan
+
+
+def _waiting_seconds() -> float:
+    stats = [read_text(THREADS / str(thread) / "schedstat").split() for thread in thread_ids()]
+    waits = [int(fields[1]) for fields in stats if fields]
+    return sum(waits) / 1e9 if waits else math.nan
+
+
+def _throttled_seconds(files: list[Path]) -> float:
+    stats = [dict(line.split() for line in read_text(file).splitlines()) for file in files]
+    seconds = [int(s.get("throttled_usec", 0)) / 1e6 + int(s.get("throttled_time", 0)) / 1e9 for s in stats]
+    return sum(seconds) if sys.platform == "linux" else math.nan
+
+
+class Counters:
+    """Reads the counters around a call, the cheap ones innermost so that reading adds no fault."""
+
+    def __init__(self) -> None:
+        self._quotas = throttling_files()
+
+    def before(self) -> Counts:
+        scheduling = _waiting_seconds(), _throttled_seconds(self._quotas)
+        return Counts(*_faults_and_switches(), *scheduling)
+
+    def since(self, before: Counts) -> Counts:
+        now = *_faults_and_switches(), _waiting_seconds(), _throttled_seconds(self._quotas)
+        # A total falls when a thread ends and takes its share along.
+        return Counts(*(0.0 if new < old else new - old for new, old in zip(now, before, strict=True)))
+
+
+def counts_page_faults() -> bool:
+    """Some sandboxes offer the counter and leave it at zero."""
+    return _faults_and_switches()[0] > 0

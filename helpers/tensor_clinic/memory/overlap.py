@@ -1,0 +1,46 @@
+"""Whether two objects, from any libraries, cover some of the same bytes."""
+
+from types import SimpleNamespace
+from typing import Any
+
+import numpy as np
+
+from tensor_clinic.memory.kinds import is_torch, is_tvm, type_name
+
+
+def _stand_in(address: int, shape: Any, steps: Any, itemsize: int) -> np.ndarray:
+    """An array that describes a range of addresses. It is never read, so they may be a GPU's."""
+    if not address or 0 in shape:
+        return np.empty(0)
+    interface = {
+        "version": 3,
+        "data": (address, True),
+        "shape": tuple(shape),
+        "strides": tuple(step * itemsize for step in steps),
+        "typestr": f"|V{itemsize}",
+    }
+    return np.asarray(SimpleNamespace(__array_interface__=interface))
+
+
+def _footprint(obj: Any) -> tuple[str, np.ndarray]:
+    """The kind of device that holds `obj`, and the bytes it covers there."""
+    if is_torch(obj):
+        if obj.is_nested or str(obj.layout) != "torch.strided":
+            raise TypeError("a sparse or nested tensor is several blocks of memory: pass one, such as .values()")
+        return obj.device.type, _stand_in(obj.data_ptr(), obj.shape, obj.stride(), obj.element_size())
+    if is_tvm(obj):
+        return obj.device.type, _stand_in(obj.data_ptr(), obj.shape, obj.strides, obj.dtype.itemsize)
+    if isinstance(obj, np.ndarray):
+        return "cpu", obj
+    try:
+        return "cpu", np.asarray(memoryview(obj))
+    except TypeError:
+        raise TypeError(
+            f"a {type_name(obj)} is not a block of memory: pass a buffer, or a NumPy, torch or TVM array"
+        ) from None
+
+
+def shares_memory(a: object, b: object) -> bool:
+    """True if `a` and `b` have a byte in common. Each is a buffer, or a NumPy, torch or TVM array."""
+    (device_a, bytes_a), (device_b, bytes_b) = _footprint(a), _footprint(b)
+    return device_a == device_b and bool(np.shares_memory(bytes_a, bytes_b))

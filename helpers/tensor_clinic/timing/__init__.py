@@ -1,0 +1,1 @@
+"""Measuring: comparisons, traces, operator counts, fresh processes and claims."""

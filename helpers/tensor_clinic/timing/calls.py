@@ -1,0 +1,68 @@
+"""Checking and calling the functions that users hand in."""
+
+import inspect
+import time
+from collections.abc import Callable
+from typing import Any
+
+from tensor_clinic.host import devices
+from tensor_clinic.memory.kinds import type_name
+
+
+def _accepts(fn: Callable[..., Any], *arguments: object) -> bool | None:
+    """Whether `fn` can be called with these arguments; None for a builtin that does not say."""
+    try:
+        inspect.signature(fn, follow_wrapped=False).bind(*arguments)
+    except ValueError:
+        return None
+    except TypeError:
+        return False
+    return True
+
+
+def require_callable(fn: object, what: str, *, arguments: int = 0) -> None:
+    if not callable(fn):
+        raise TypeError(
+            f"{what} is a {type_name(fn)}, not a function. Pass the work itself, not its result: lambda: work(x)"
+        )
+    if _accepts(fn) is False and _accepts(fn, *[None] * arguments) is False:
+        raise TypeError(f"{what} needs arguments that it would not be given. Wrap it: lambda: work(x)")
+
+
+class Call:
+    """A function to time, with an optional untimed `setup` whose result it is given."""
+
+    def __init__(self, fn: Callable[..., Any], setup: Callable[[], Any] | None, what: str) -> None:
+        require_callable(fn, what, arguments=0 if setup is None else 1)
+        if setup is not None:
+            require_callable(setup, "setup")
+        self.fn, self.setup = fn, setup
+        self._takes_input = _accepts(fn, None) is not False
+
+    def prepare(self) -> tuple[Any, ...]:
+        """Run `setup`, wait for the device, and return the arguments for `fn`."""
+        made = () if self.setup is None else (self.setup(),)
+        devices.wait()
+        return made if self._takes_input else ()
+
+    def timed(self, arguments: tuple[Any, ...]) -> tuple[float, Any]:
+        start = time.perf_counter()
+        result = self.fn(*arguments)
+        devices.wait()
+        return time.perf_counter() - start, result
+
+    def once(self) -> tuple[float, Any]:
+        return self.timed(self.prepare())
+
+    def block(self, calls: int) -> float:
+        """Mean seconds a call over `calls` calls in a row, with the freeing of each result."""
+        fn, total = self.fn, 0.0
+        batches, repeats = (1, range(calls)) if self.setup is None else (calls, range(1))
+        for _ in range(batches):
+            arguments = self.prepare()
+            start = time.perf_counter()
+            for _ in repeats:
+                fn(*arguments)
+            devices.wait()
+            total += time.perf_counter() - start
+        return max(total / calls, 1e-9)

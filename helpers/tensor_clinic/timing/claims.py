@@ -1,0 +1,48 @@
+"""Statements that are judged on the reader's machine."""
+
+from dataclasses import asdict, dataclass
+from typing import Any
+
+from tensor_clinic.display.views import Note, View
+from tensor_clinic.timing.ratios import SMALLEST_DIFFERENCE, Speedup, Verdict
+
+
+@dataclass(frozen=True, repr=False)
+class Claim(View):
+    statement: str
+    holds: bool
+    timed: bool
+    noisy: bool
+    seen: str
+    otherwise: str
+
+    def __bool__(self) -> bool:
+        return self.holds
+
+    def view(self) -> View:
+        body = self.statement + (f" Measured: {self.seen}." if self.seen else "")
+        metadata = {"kind": "claim", **asdict(self)}
+        if self.holds:
+            return Note("✓ Holds.", body, "floor", metadata)
+        if self.noisy:
+            return Note("? Too noisy to tell.", f"{body} Run it again when the machine is quiet.", "caution", metadata)
+        return Note("✗ Not on this machine.", f"{body} {self.otherwise}".strip(), "caution", metadata)
+
+
+def claim(text: str, holds: Any, *, seen: str = "", otherwise: str = "", timed: bool = False) -> Claim:
+    """A statement that shows whether it holds here. It never raises.
+
+    `holds` is a truth value, a speedup (which must be clear and above 1), or a bound on one such as
+    `speedup.at_least(10)`. `seen` says what was measured, and `otherwise` what may differ where the
+    claim fails. Pass `timed=True` for a truth value that depends on a time or on the system's mood.
+    """
+    if isinstance(holds, Speedup):
+        holds = holds.at_least(SMALLEST_DIFFERENCE)
+    if isinstance(holds, Verdict):
+        return Claim(str(text), holds.holds, True, holds.noisy, seen or holds.seen, otherwise)
+    try:
+        if callable(holds):
+            raise TypeError("got a function, not its result")
+        return Claim(str(text), bool(holds), timed, False, seen, otherwise)
+    except Exception as error:
+        return Claim(str(text), False, timed, False, seen, f"It could not be judged: {error}")

@@ -1,0 +1,84 @@
+"""The result of `compare`."""
+
+from collections.abc import Collection
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from tensor_clinic.display import charts
+from tensor_clinic.display.picture import Picture
+from tensor_clinic.display.units import duration
+from tensor_clinic.display.views import Table, View, frame
+from tensor_clinic.timing import ratios
+
+_NOISY = 1.5  # the top of a variant's interval over its bottom
+
+
+def roles(names: list[str], slow: Collection[str] | None, floor: str | None = None) -> dict[str, str]:
+    """Each variant's colour role. Unless `slow` says otherwise, the first one is the slow form."""
+    slow = names[:1] if slow is None else slow
+    return {name: "floor" if name == floor else "slow" if name in slow else "fix" for name in names}
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class Comparison(View):
+    samples: dict[str, np.ndarray]  # seconds a call, one figure for each round
+    first_call: dict[str, float]
+    unchecked: list[str]
+
+    @property
+    def seconds(self) -> dict[str, float]:
+        """The median time of one call to each variant."""
+        return {name: float(np.median(samples)) for name, samples in self.samples.items()}
+
+    @property
+    def noisy(self) -> list[str]:
+        """Variants whose time is too unsteady to quote."""
+        intervals = {name: ratios.median_interval(samples) for name, samples in self.samples.items()}
+        return [name for name, (low, high) in intervals.items() if high > _NOISY * low]
+
+    def speedup(self, name: str, over: str | None = None) -> ratios.Speedup:
+        """How many times faster `name` is than `over`, by default the first variant."""
+        over = next(iter(self.samples)) if over is None else over
+        for wanted in (name, over):
+            if wanted not in self.samples:
+                raise KeyError(f"no variant is called {wanted!r}; there are {list(self.samples)}")
+        return ratios.speedup(name, self.samples[name], over, self.samples[over])
+
+    def notes(self) -> list[str]:
+        agreed = "Results agree." if not self.unchecked else f"Results unchecked: {', '.join(self.unchecked)}."
+        noise = [f"Too noisy to quote: {', '.join(self.noisy)}. Try a larger budget."] if self.noisy else []
+        return [f"{agreed} Medians of {len(next(iter(self.samples.values())))} alternating rounds.", *noise]
+
+    def view(self) -> Table:
+        base, rows = next(iter(self.samples)), []
+        for name, seconds in self.seconds.items():
+            ratio = self.speedup(name)
+            against = ("", "") if name == base else (ratio.words(), ratio.interval())
+            rows.append((name, duration(seconds), *against, duration(self.first_call[name])))
+        return Table(("Variant", "One call", "Against the top row", "95% interval", "First call"), rows, self.notes())
+
+    def chart(self, title: str, *, slow: Collection[str] | None = None, floor: str | None = None) -> Picture:
+        """Bars labelled with each time and its ratio to the first variant."""
+        names, panel = list(self.samples), {}
+        for name, role in roles(names, slow, floor).items():
+            against = "" if name == names[0] else f", {self.speedup(name).words()}"
+            noise = " (noisy)" if name in self.noisy else ""
+            panel[name] = charts.Bar(self.seconds[name], duration(self.seconds[name]) + against + noise, role)
+        return charts.bars(title, {"": panel})
+
+    def records(self) -> list[dict[str, Any]]:
+        return [
+            {
+                "variant": name,
+                "seconds": seconds,
+                **dict(zip(("low", "high"), ratios.median_interval(self.samples[name]), strict=True)),
+                "first_call": self.first_call[name],
+                "checked": name not in self.unchecked,
+            }
+            for name, seconds in self.seconds.items()
+        ]
+
+    def to_frame(self) -> Any:
+        return frame(self.records()).set_index("variant")

@@ -1,0 +1,89 @@
+"""The ratio of two timings, and how sure it is."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from tensor_clinic.display.units import times
+from tensor_clinic.display.views import Note, View
+
+SMALLEST_DIFFERENCE = 1.05
+_STUDENT_T = {2: 12.706, 3: 4.303, 4: 3.182, 5: 2.776}  # two-sided 95%, by sample size
+
+
+def median_interval(samples: np.ndarray) -> tuple[float, float]:
+    """A 95% interval for the middle of positive samples.
+
+    From six samples up it is the sign test's, which assumes nothing about the noise. Fewer cannot
+    give that one, and take Student's t on the logarithms.
+    """
+    logs, n = np.sort(np.log(samples)), len(samples)
+    if n in _STUDENT_T:
+        reach = _STUDENT_T[n] * logs.std(ddof=1) / math.sqrt(n)
+        return math.exp(logs.mean() - reach), math.exp(logs.mean() + reach)
+    outside, ways = 0, 1
+    while (ways := ways + math.comb(n, outside + 1)) * 40 <= 2**n:
+        outside += 1
+    return math.exp(logs[outside]), math.exp(logs[-1 - outside])
+
+
+@dataclass(frozen=True)
+class Verdict:
+    """A measured ratio held against a bound. True only if its whole interval is on the right side."""
+
+    holds: bool
+    noisy: bool  # the interval spans the bound
+    seen: str
+
+    def __bool__(self) -> bool:
+        return self.holds
+
+
+@dataclass(frozen=True, repr=False)
+class Speedup(View):
+    """How many times faster `name` is than `over`, with a 95% interval from `low` to `high`."""
+
+    name: str
+    over: str
+    estimate: float
+    low: float
+    high: float
+
+    @property
+    def clear(self) -> bool:
+        """False when noise, or a difference under 5%, could explain the ratio."""
+        return self.low > SMALLEST_DIFFERENCE or self.high < 1 / SMALLEST_DIFFERENCE
+
+    def words(self) -> str:
+        if not self.clear:
+            return "no clear difference"
+        return f"{times(self.estimate)} faster" if self.estimate > 1 else f"{times(1 / self.estimate)} slower"
+
+    def interval(self) -> str:
+        """The interval, the same way up as `words`."""
+        slower = self.clear and self.estimate < 1
+        low, high = (1 / self.high, 1 / self.low) if slower else (self.low, self.high)
+        return f"{times(low)} to {times(high)}"
+
+    def between(self, least: float, most: float) -> Verdict:
+        holds = least <= self.low and self.high <= most
+        refuted = self.high < least or self.low > most
+        return Verdict(holds, not holds and not refuted, f"{self.words()}, 95% interval {self.interval()}")
+
+    def at_least(self, ratio: float) -> Verdict:
+        return self.between(ratio, math.inf)
+
+    def within(self, ratio: float) -> Verdict:
+        """Neither is more than `ratio` times the other."""
+        return self.between(1 / ratio, ratio)
+
+    def view(self) -> View:
+        return Note(f"{self.name} against {self.over}:", f"{self.words()} (95% interval {self.interval()}).")
+
+
+def speedup(name: str, seconds: np.ndarray, over: str, over_seconds: np.ndarray) -> Speedup:
+    """Pair the samples round by round, so that a drift in the machine's speed cancels."""
+    estimate = float(np.median(over_seconds) / np.median(seconds))
+    low, high = median_interval(over_seconds / seconds)
+    return Speedup(name, over, estimate, min(low, estimate), max(high, estimate))
