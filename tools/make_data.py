@@ -54,7 +54,9 @@ def write_clip(path: Path) -> None:
     writer.release()
 
 
-def _box(rng: np.random.Generator, count: int, centre: tuple[float, ...], size: tuple[float, ...]) -> np.ndarray:
+def _box(
+    rng: np.random.Generator, count: int, centre: tuple[float, ...], size: tuple[float, ...]
+) -> np.ndarray:
     """Points on the faces of a box."""
     points = rng.uniform(-0.5, 0.5, (count, 3))
     points[np.arange(count), rng.integers(0, 3, count)] = rng.choice([-0.5, 0.5], count)

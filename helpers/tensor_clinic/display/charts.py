@@ -64,10 +64,10 @@ def _bar_panel(axes: Any, names: list[str], panel: Mapping[str, Bar], unit: Form
     axes.tick_params(axis="y", length=0)
     axes.tick_params(axis="x", labelsize=8)
     _human_ticks(axes.xaxis, unit)
-    if log and room < 0.6:
-        axes.xaxis.get_major_locator().set_params(numticks=4)
-    elif not log:
-        axes.locator_params(axis="x", nbins=4)
+    if not log:
+        axes.locator_params(axis="x", nbins=5)
+    axes.minorticks_off()
+    axes.set_xticks([tick for tick in axes.get_xticks() if left <= tick <= high * (3 if log else 1.2)])
 
 
 def bars(title: str, panels: Mapping[str, Mapping[str, Bar]], unit: Format = duration) -> Picture:
@@ -127,7 +127,9 @@ def lines(
         bottom, top = np.log(axes.get_ylim())
         ends = [(np.log(line.values[-1]) - bottom) / (top - bottom) for line in series]
         for line, height in zip(series, _spread(ends, 0.07), strict=True):
-            axes.text(1.01, height, line.name, transform=axes.transAxes, color=COLOURS[line.role], va="center")
+            axes.text(
+                1.01, height, line.name, transform=axes.transAxes, color=COLOURS[line.role], va="center"
+            )
         if mark:
             axes.axvline(mark[0], color=COLOURS["neutral"], linestyle=":")
             axes.text(mark[0], 0.6, f" {mark[1]}", transform=axes.get_xaxis_transform(), fontsize=9)
@@ -153,7 +155,10 @@ def timelines(title: str, panels: Mapping[str, Calls], *, xlabel: str, counted: 
                 bottom.text(0.5, 0.5, "not counted on this system", transform=bottom.transAxes, ha="center")
             else:
                 bottom.vlines(index, 0, calls.counts, color=COLOURS["evidence"])
-        for axes, label, unit, least in ((grid[0, 0], "time", duration, 0), (grid[1, 0], counted, number, 10)):
+        for axes, label, unit, least in (
+            (grid[0, 0], "time", duration, 0),
+            (grid[1, 0], counted, number, 10),
+        ):
             axes.set_ylim(0, max(axes.get_ylim()[1], least))
             axes.set_ylabel(label)
             _human_ticks(axes.yaxis, unit)

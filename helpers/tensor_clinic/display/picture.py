@@ -4,6 +4,7 @@ import base64
 import io
 from collections.abc import Callable
 from dataclasses import dataclass
+from html import escape
 from typing import Any
 
 from tensor_clinic.display.views import Bundle, View
@@ -33,6 +34,7 @@ class Picture(View):
     def png(self) -> bytes:
         import matplotlib.style
         from matplotlib.figure import Figure
+        from PIL import Image
 
         with matplotlib.style.context(["default", _STYLE]):  # type: ignore[list-item]
             figure = Figure(figsize=(WIDTH, self.height), layout="constrained")
@@ -40,11 +42,18 @@ class Picture(View):
             self.draw(figure)
             file = io.BytesIO()
             figure.savefig(file, format="png", dpi=_FILE_DPI)
-        return file.getvalue()
+        small = io.BytesIO()  # a palette makes the file a third of the size
+        Image.open(file).convert("RGB").quantize(256, dither=Image.Dither.NONE).save(small, "png")
+        return small.getvalue()
 
     def text(self) -> str:
         return f"{self.title}\n{self.alt}"
 
     def bundle(self) -> Bundle:
-        data = {"text/plain": self.text(), "image/png": base64.b64encode(self.png()).decode()}
-        return data, {"image/png": {"alt": f"{self.title} {self.alt}", "width": round(WIDTH * _SCREEN_DPI)}}
+        png, width = base64.b64encode(self.png()).decode(), round(WIDTH * _SCREEN_DPI)
+        # JupyterLab gives a bare image no alt text, and some viewers drop HTML, so both go out.
+        alt = escape(f"{self.title} {self.alt}")
+        html = f'<img src="data:image/png;base64,{png}" alt="{alt}" width="{width}" style="max-width:100%">'
+        return {"text/plain": self.text(), "text/html": html, "image/png": png}, {
+            "image/png": {"width": width}
+        }

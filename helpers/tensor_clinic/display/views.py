@@ -107,7 +107,11 @@ class Table(View):
 
     def bundle(self) -> Bundle:
         def row(cells: Sequence[str], tag: str) -> str:
-            return "<tr>" + "".join(f'<{tag} style="text-align:left">{_html(c)}</{tag}>' for c in cells) + "</tr>"
+            return (
+                "<tr>"
+                + "".join(f'<{tag} style="text-align:left">{_html(c)}</{tag}>' for c in cells)
+                + "</tr>"
+            )
 
         head = f"<thead>{row(self.columns, 'th')}</thead>" if any(self.columns) else ""
         body = "".join(row(cells, "td") for cells in self._cells())

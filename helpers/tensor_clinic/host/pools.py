@@ -42,7 +42,9 @@ def pool_sizes() -> dict[str, int]:
         sizes["torch"] = torch.get_num_threads()
     if numba := sys.modules.get("numba"):
         sizes["Numba"] = _numba_threads(numba)
-    if blas := [pool["num_threads"] for pool in threadpoolctl.threadpool_info() if pool["user_api"] == "blas"]:
+    if blas := [
+        pool["num_threads"] for pool in threadpoolctl.threadpool_info() if pool["user_api"] == "blas"
+    ]:
         sizes["BLAS"] = max(blas)
     if cv2 := sys.modules.get("cv2"):
         sizes["OpenCV"] = cv2.getNumThreads()

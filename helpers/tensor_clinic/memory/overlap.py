@@ -26,7 +26,9 @@ def _footprint(obj: Any) -> tuple[str, np.ndarray]:
     """The kind of device that holds `obj`, and the bytes it covers there."""
     if is_torch(obj):
         if obj.is_nested or str(obj.layout) != "torch.strided":
-            raise TypeError("a sparse or nested tensor is several blocks of memory: pass one, such as .values()")
+            raise TypeError(
+                "a sparse or nested tensor is several blocks of memory: pass one, such as .values()"
+            )
         return obj.device.type, _stand_in(obj.data_ptr(), obj.shape, obj.stride(), obj.element_size())
     if is_tvm(obj):
         return obj.device.type, _stand_in(obj.data_ptr(), obj.shape, obj.strides, obj.dtype.itemsize)

@@ -25,7 +25,9 @@ class Claim(View):
         if self.holds:
             return Note("✓ Holds.", body, "floor", metadata)
         if self.noisy:
-            return Note("? Too noisy to tell.", f"{body} Run it again when the machine is quiet.", "caution", metadata)
+            return Note(
+                "? Too noisy to tell.", f"{body} Run it again when the machine is quiet.", "caution", metadata
+            )
         return Note("✗ Not on this machine.", f"{body} {self.otherwise}".strip(), "caution", metadata)
 
 

@@ -47,7 +47,9 @@ class Comparison(View):
         return ratios.speedup(name, self.samples[name], over, self.samples[over])
 
     def notes(self) -> list[str]:
-        agreed = "Results agree." if not self.unchecked else f"Results unchecked: {', '.join(self.unchecked)}."
+        agreed = (
+            "Results agree." if not self.unchecked else f"Results unchecked: {', '.join(self.unchecked)}."
+        )
         noise = [f"Too noisy to quote: {', '.join(self.noisy)}. Try a larger budget."] if self.noisy else []
         return [f"{agreed} Medians of {len(next(iter(self.samples.values())))} alternating rounds.", *noise]
 
@@ -57,7 +59,9 @@ class Comparison(View):
             ratio = self.speedup(name)
             against = ("", "") if name == base else (ratio.words(), ratio.interval())
             rows.append((name, duration(seconds), *against, duration(self.first_call[name])))
-        return Table(("Variant", "One call", "Against the top row", "95% interval", "First call"), rows, self.notes())
+        return Table(
+            ("Variant", "One call", "Against the top row", "95% interval", "First call"), rows, self.notes()
+        )
 
     def chart(self, title: str, *, slow: Collection[str] | None = None, floor: str | None = None) -> Picture:
         """Bars labelled with each time and its ratio to the first variant."""

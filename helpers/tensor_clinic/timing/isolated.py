@@ -47,7 +47,9 @@ class Outcome(View):
 
     def view(self) -> View:
         if self.ok:
-            return self.value if isinstance(self.value, View) else Note("The child returned", repr(self.value))
+            return (
+                self.value if isinstance(self.value, View) else Note("The child returned", repr(self.value))
+            )
         if self.timed_out:
             return Note("The child process ran out of time", "and was stopped.", "caution")
         how = f"signal {self.signal}" if self.signal else f"exit code {self.returncode}"
@@ -101,7 +103,9 @@ def isolated(
     try:
         job = cloudpickle.dumps(fn)
     except Exception as error:
-        raise TypeError(f"fn uses something that cannot be sent to a child ({error}): make it inside fn") from error
+        raise TypeError(
+            f"fn uses something that cannot be sent to a child ({error}): make it inside fn"
+        ) from error
 
     with tempfile.TemporaryDirectory(prefix="tensor-clinic-") as name:
         folder = Path(name)

@@ -51,7 +51,9 @@ class Sweep(View):
         return charts.lines(title, list(self.comparisons), series, xlabel=self.label, mark=mark)
 
     def to_frame(self) -> Any:
-        return frame([{"value": v, **row} for v, result in self.comparisons.items() for row in result.records()])
+        return frame(
+            [{"value": v, **row} for v, result in self.comparisons.items() for row in result.records()]
+        )
 
 
 def sweep(
@@ -78,6 +80,8 @@ def sweep(
                 results[value] = compare(make_variants(value), budget=budget, **options)
             names, expected = list(results[value].samples), list(results[values[0]].samples)
             if set(names) != set(expected):
-                raise ValueError(f"the variants at {value!r} are {names}, but at {values[0]!r} they were {expected}")
+                raise ValueError(
+                    f"the variants at {value!r} are {names}, but at {values[0]!r} they were {expected}"
+                )
             advance(len(results) / len(values))
     return Sweep(results, label)

@@ -75,7 +75,10 @@ class Trace(View):
             ("99th percentile (p99)", duration(self.p99)),
             ("Spikes", ", ".join(f"{count} {cause}" for cause, count in found) or "none"),
             ("Page faults in an ordinary call", self._steady("page_faults")),
-            ("Context switches in an ordinary call", self._steady("voluntary_switches", "involuntary_switches")),
+            (
+                "Context switches in an ordinary call",
+                self._steady("voluntary_switches", "involuntary_switches"),
+            ),
         ]
         return Table(("", ""), rows)
 

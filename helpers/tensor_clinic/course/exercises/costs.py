@@ -1,0 +1,63 @@
+"""Costs that can be counted, so that a busy machine never fails a right answer."""
+
+import sys
+import tracemalloc
+from collections.abc import Callable
+from typing import Any
+
+from tensor_clinic.display.units import size
+from tensor_clinic.timing.ops import count_ops
+
+
+def python_bytes(fn: Callable[[], Any]) -> int:
+    """The most memory that Python objects and NumPy arrays held at once. Torch's is not seen."""
+    already = tracemalloc.is_tracing()
+    tracemalloc.start()
+    try:
+        tracemalloc.reset_peak()
+        before = tracemalloc.get_traced_memory()[0]
+        fn()
+        return tracemalloc.get_traced_memory()[1] - before
+    finally:
+        if not already:
+            tracemalloc.stop()
+
+
+def python_lines(fn: Callable[[], Any]) -> int:
+    """How many lines of Python run."""
+    lines, previous = 0, sys.gettrace()
+
+    def count(frame: object, event: str, argument: object) -> Any:
+        nonlocal lines
+        lines += event == "line"
+        return count
+
+    sys.settrace(count)
+    try:
+        fn()
+    finally:
+        sys.settrace(previous)
+    return lines
+
+
+def allocates(fn: Callable[[], Any], *, most: int, advice: str) -> str | None:
+    """A complaint if a warm call allocates more than `most` bytes, in NumPy and torch together."""
+    fn()
+    allocated = python_bytes(fn) + count_ops(fn).allocated_bytes
+    return f"One call allocates {size(allocated)}. {advice}" if allocated > most else None
+
+
+def loops(make_call: Callable[[int], Callable[[], Any]]) -> str | None:
+    """A complaint if operator calls or lines of Python grow with the number of rows."""
+    few, many = make_call(100), make_call(1000)
+    few(), many()
+    for what, count in (
+        ("operator calls", lambda fn: count_ops(fn).total),
+        ("lines of Python", python_lines),
+    ):
+        small, large = count(few), count(many)
+        if large > small + 100:
+            return (
+                f"It takes {small:,} {what} for 100 rows and {large:,} for 1,000: work on all rows at once."
+            )
+    return None

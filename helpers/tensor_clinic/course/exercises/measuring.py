@@ -1,0 +1,67 @@
+"""Lesson 01."""
+
+import statistics
+
+import numpy as np
+
+from tensor_clinic.course.exercises.costs import allocates
+from tensor_clinic.course.exercises.marking import Answer, Cases, Exercise
+
+
+class _Script:
+    """A pretend function and its clock. Each call moves the clock on by the next duration."""
+
+    def __init__(self, *durations: float) -> None:
+        self.durations, self.calls, self.now = durations, 0, 100.0
+
+    def work(self) -> None:
+        self.now += self.durations[min(self.calls, len(self.durations) - 1)]
+        self.calls += 1
+
+    def clock(self) -> float:
+        return self.now
+
+
+def _scripts() -> Cases:
+    for what, script in {
+        "calls that all take 2 s": _Script(2),
+        "calls that take 64, 1, 2, 3, 4 and 5 s": _Script(64, 1, 2, 3, 4, 5, 3),
+        "calls that take 64, 2, 2, 32, 1 and 4 s": _Script(64, 2, 2, 32, 1, 4, 2),
+    }.items():
+        yield what, (script.work, script.clock)
+
+
+def _typical_seconds(work: Answer, clock: Answer) -> float:
+    readings = [(work(), clock())[1] for _ in range(6)]
+    return float(statistics.median(np.diff(readings)))
+
+
+def _extra_calls(answer: Answer) -> str | None:
+    script = _Script(1)
+    answer(script.work, script.clock)
+    return f"It calls `work` {script.calls:,} times, and six are enough." if script.calls > 6 else None
+
+
+def _temperatures() -> Cases:
+    for shape, dtype in (((5,), "float64"), ((3, 4), "float32"), ((0,), "float64")):
+        celsius = np.random.default_rng(0).uniform(-30, 40, shape).astype(dtype)
+        yield f"{dtype} values of shape {shape}", (celsius, np.zeros_like(celsius))
+
+
+def _temporaries(answer: Answer) -> str | None:
+    celsius, out = np.ones(100_000), np.ones(100_000)
+    return allocates(lambda: answer(celsius, out), most=80_000, advice="Let every step write into `out`.")
+
+
+EXERCISES = {
+    "typical_seconds": Exercise(
+        _scripts, _typical_seconds, _extra_calls, "Neither a slow first call nor a spike moves your figure."
+    ),
+    "to_fahrenheit": Exercise(
+        _temperatures,
+        lambda celsius, out: np.add(celsius * 1.8, 32, out=out),
+        _temporaries,
+        "The values are right, and no temporary array is made.",
+        writes=1,
+    ),
+}

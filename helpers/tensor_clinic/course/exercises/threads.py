@@ -1,0 +1,80 @@
+"""Lesson 06."""
+
+import math
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+
+import numpy as np
+import torch
+
+from tensor_clinic.course.exercises.marking import Answer, Cases, Exercise
+from tensor_clinic.timing.ops import profile_events
+
+_GRAIN = 32_768
+_WRITERS = ("aten::copy_", "aten::div", "aten::mul", "aten::cat")  # every way here for torch to fill a tensor
+
+
+@contextmanager
+def _threads(count: int) -> Iterator[None]:
+    """Torch's pool at `count` threads, and afterwards as it was, whatever the answer did to it."""
+    before = torch.get_num_threads()
+    torch.set_num_threads(count)
+    try:
+        yield
+    finally:
+        torch.set_num_threads(before)
+
+
+def _images() -> Cases:
+    for shape in ((4, 6, 3), (160, 120, 3), (1, 1, 3)):
+        yield f"an image of shape {shape}", (np.random.default_rng(0).integers(0, 256, shape, np.uint8),)
+
+
+def _wakes_the_pool(answer: Answer) -> str | None:
+    image = np.ones((160, 120, 3), np.uint8)
+    for event in profile_events(lambda: answer(image), shapes=True):
+        elements = max(map(math.prod, event.shapes()), default=0)
+        if event.name().startswith(_WRITERS) and elements > _GRAIN:
+            return f"`{event.name()}` runs on {elements:,} elements, which wakes torch's pool. Give that step to NumPy."
+    return None
+
+
+def _models() -> Cases:
+    with _threads(torch.get_num_threads()):
+        yield "a model that doubles its input", (lambda x: 2 * x, torch.arange(5.0))
+        yield "a model that sums each row", (lambda x: x.sum(1), torch.ones(3, 4, dtype=torch.float64))
+
+
+def _pool_misused(answer: Answer) -> str | None:
+    seen = []
+
+    def failing(x: torch.Tensor) -> None:
+        raise ArithmeticError
+
+    with _threads(3):
+        answer(lambda x: seen.append(torch.get_num_threads()), torch.ones(1))
+        if max(seen, default=1) > 1:
+            return f"With a pool of 3 threads, the model ran on {max(seen)}. It should run on 1."
+        if torch.get_num_threads() != 3:
+            return f"The pool had 3 threads before the call, and {torch.get_num_threads()} after it."
+        with suppress(ArithmeticError):
+            answer(failing, torch.ones(1))
+        if torch.get_num_threads() != 3:
+            return "When the model raises an exception, the pool is not put back. Use `try` and `finally`."
+    return None
+
+
+EXERCISES = {
+    "prepare": Exercise(
+        _images,
+        lambda image: torch.from_numpy(image).permute(2, 0, 1) / 255,
+        _wakes_the_pool,
+        "No torch operator works on more than 32,768 elements, so the pool stays asleep.",
+    ),
+    "on_one_thread": Exercise(
+        _models,
+        lambda model, x: model(x),
+        _pool_misused,
+        "The model runs on one thread, and the pool is put back even after an exception.",
+    ),
+}

@@ -1,0 +1,19 @@
+"""Where the course's data lives, and how its versioned files are read."""
+
+import json
+from pathlib import Path
+from typing import Any
+
+_PACKAGED = Path(__file__).with_name("data")  # a wheel carries a copy; a checkout keeps it at its root
+DATA = _PACKAGED if _PACKAGED.is_dir() else Path(__file__).parents[3] / "data"
+
+
+def read_versioned(path: Path, version: int) -> dict[str, Any]:
+    try:
+        content = json.loads(path.read_text(encoding="utf-8"))
+    except ValueError as error:
+        raise ValueError(f"{path.name} is damaged: {error}") from None
+    found = content.get("version") if isinstance(content, dict) else None
+    if found != version:
+        raise ValueError(f"{path.name} has format version {found}, and this release reads version {version}")
+    return content

@@ -1,0 +1,60 @@
+"""What some cells need from the machine, and what the reader sees where it is missing."""
+
+import functools
+import importlib
+import os
+import platform
+import shutil
+import sys
+from collections.abc import Callable
+
+from tensor_clinic.course import recorded
+from tensor_clinic.display.views import Note, show
+from tensor_clinic.host.counters import counts_page_faults
+
+
+@functools.cache
+def _tvm_loads() -> bool:
+    try:
+        importlib.import_module("tvm")
+    except (ImportError, OSError, RuntimeError):
+        return False
+    return True
+
+
+def _compiler() -> bool:
+    default = {"win32": "cl", "darwin": "clang++"}.get(sys.platform, "g++")
+    return shutil.which(os.environ.get("CXX", default)) is not None
+
+
+# For each need: its test, and why a cell cannot run without it.
+_NEEDS: dict[str, tuple[Callable[[], bool], str]] = {
+    "tvm": (_tvm_loads, "TVM is not installed, or does not load, on this machine."),
+    "compiler": (_compiler, "`torch.compile` needs a C++ compiler, and none was found."),
+    "glibc": (
+        lambda: platform.libc_ver()[0] == "glibc" and counts_page_faults(),
+        "This experiment needs Linux's usual allocator (glibc) and its page fault counter.",
+    ),
+    "affinity": (
+        lambda: hasattr(os, "sched_getaffinity") and len(os.sched_getaffinity(0)) > 1,
+        "This experiment needs Linux and at least two CPUs.",
+    ),
+}
+
+
+def missing(need: str) -> str | None:
+    """Why `need` is not met, or None. TENSOR_CLINIC_WITHOUT=tvm,compiler previews a machine without them."""
+    met, reason = _NEEDS[need]
+    return reason if need in os.environ.get("TENSOR_CLINIC_WITHOUT", "").split(",") or not met() else None
+
+
+def has(need: str, recording: str | None = None) -> bool:
+    """Whether the cell can run here. If not, say why, and show the recording of that name in its place.
+
+    A cell that shows nothing names no recording, and is passed over in silence.
+    """
+    reason = missing(need)
+    if reason and recording:
+        label, outputs = recorded.replay(recording)
+        show(Note("Not run here.", f"{reason} {label}", metadata={"kind": "skip", "need": need}), *outputs)
+    return reason is None

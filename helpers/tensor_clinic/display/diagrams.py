@@ -1,0 +1,65 @@
+"""Drawings of where bytes live."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from tensor_clinic.display.picture import Picture
+from tensor_clinic.display.views import COLOURS
+
+Box = tuple[str, str]  # its text and its colour role
+
+
+def _box(axes: Any, x: float, y: float, width: float, height: float, box: Box, fontsize: float = 9) -> None:
+    from matplotlib.patches import Rectangle
+
+    text, colour = box[0], COLOURS[box[1]]
+    axes.add_patch(Rectangle((x, y - height / 2), width, height, facecolor=colour + "30", edgecolor=colour))
+    axes.text(x + width / 2, y, text, ha="center", va="center", fontsize=fontsize)
+
+
+def _canvas(figure: Any, labels: Sequence[str], width: float) -> Any:
+    axes = figure.subplots()
+    axes.set(xlim=(-0.02 * width, 1.005 * width), ylim=(len(labels) - 0.5, -0.5), xticks=[])
+    axes.set_yticks(range(len(labels)), labels)
+    axes.tick_params(length=0)
+    axes.spines[:].set_visible(False)
+    return axes
+
+
+def routes(title: str, rows: Mapping[str, Sequence[Box | str]]) -> Picture:
+    """Each row is boxes joined by labelled arrows, given as box, label, box, label, box."""
+
+    def draw(figure: Any) -> None:
+        width, gap = 0.64, 0.36
+        axes = _canvas(figure, list(rows), max(len(row) for row in rows.values()) // 2 + width)
+        for y, row in enumerate(rows.values()):
+            for index, item in enumerate(row):
+                x = index // 2
+                if isinstance(item, str):
+                    axes.annotate("", (x + 1, y), (x + width, y), arrowprops={"arrowstyle": "->"})
+                    axes.text(x + width + gap / 2, y - 0.06, item, ha="center", va="bottom", fontsize=8)
+                else:
+                    _box(axes, x, y, width, 0.72, item)
+
+    def words(item: Box | str) -> str:
+        return (f"({item})" if isinstance(item, str) else item[0]).replace("\n", " ")
+
+    alt = " ".join(f"{name}: {' → '.join(map(words, row))}." for name, row in rows.items())
+    return Picture(title, alt, draw, height=0.5 + 0.8 * len(rows))
+
+
+def strips(title: str, rows: Mapping[str, Sequence[Box | None]]) -> Picture:
+    """Rows of cells that line up, such as a block of memory above the views of it. None leaves a gap."""
+
+    def draw(figure: Any) -> None:
+        axes = _canvas(figure, list(rows), max(map(len, rows.values())))
+        for y, row in enumerate(rows.values()):
+            for x, cell in enumerate(row):
+                if cell:
+                    _box(axes, x, y, 1, 0.66, cell, fontsize=8.5)
+
+    alt = " ".join(
+        f"{' '.join(name.split())}: {', '.join(cell[0] or 'used' if cell else 'skipped' for cell in row)}."
+        for name, row in rows.items()
+    )
+    return Picture(title, alt, draw, height=0.5 + 0.55 * len(rows))

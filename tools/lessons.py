@@ -1,0 +1,94 @@
+"""Turn a lesson's source into a notebook, and store it without overwriting anyone's edits."""
+
+import hashlib
+import json
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import jupytext
+import nbformat
+
+from tensor_clinic.display.views import METADATA_KEY
+
+ROOT = Path(__file__).parents[1]
+NOTEBOOKS = ROOT / "notebooks"
+KERNEL = {"name": "python3", "display_name": "Python 3 (ipykernel)", "language": "python"}
+
+
+@dataclass(frozen=True)
+class Lesson:
+    source: Path
+
+    @property
+    def name(self) -> str:
+        return self.source.stem
+
+    @property
+    def number(self) -> str:
+        return self.name.partition("_")[0]
+
+    @property
+    def notebook(self) -> Path:
+        return self.source.parents[1] / f"{self.name}.ipynb"
+
+    @property
+    def title(self) -> str:
+        return re.findall(r"^# # (.+)$", self.source.read_text(encoding="utf-8"), re.MULTILINE)[0]
+
+
+def lessons(numbers: Sequence[str] = ()) -> list[Lesson]:
+    """The lessons with these numbers, or all of them."""
+    known = {lesson.number: lesson for lesson in map(Lesson, sorted((NOTEBOOKS / "source").glob("*.py")))}
+    if unknown := [number for number in numbers if number.zfill(2) not in known]:
+        raise SystemExit(f"There is no lesson {unknown[0]}. Choose from {', '.join(known)}.")
+    return [known[number.zfill(2)] for number in numbers or known]
+
+
+def _navigation(lesson: Lesson) -> str:
+    course = [other for other in lessons() if other.number.isdigit()]
+    if lesson not in course:
+        return f"[Back to the start]({course[0].notebook.name})"
+    place = course.index(lesson)
+    neighbours = [("Previous", course[:place][-1:]), ("Next", course[place + 1 :][:1])]
+    return " · ".join(f"{way}: [{n.title}]({n.notebook.name})" for way, found in neighbours for n in found)
+
+
+def fingerprint(notebook: Any) -> str:
+    cells = [(cell.cell_type, cell.source) for cell in notebook.cells]
+    return hashlib.sha256(json.dumps(cells).encode()).hexdigest()[:16]
+
+
+def build(lesson: Lesson) -> Any:
+    """The notebook with no outputs. A cell's id comes from its text, so an edit moves no other id."""
+    cells = jupytext.read(lesson.source, fmt="py:percent").cells
+    cells.append(nbformat.v4.new_markdown_cell("---\n" + _navigation(lesson)))
+    seen: list[str] = []
+    for cell in cells:
+        cell.id = hashlib.sha256(f"{seen.count(cell.source)}{cell.source}".encode()).hexdigest()[:10]
+        cell.metadata = {}
+        seen.append(cell.source)
+    notebook = nbformat.v4.new_notebook(cells=cells, metadata={"kernelspec": KERNEL})
+    notebook.metadata[METADATA_KEY] = {"fingerprint": fingerprint(notebook)}
+    return notebook
+
+
+def was_edited(path: Path) -> bool:
+    """Whether the notebook's cells differ from the ones it was generated with."""
+    if not path.exists():
+        return False
+    try:
+        notebook = nbformat.read(path, as_version=4)
+    except ValueError:
+        return True
+    return fingerprint(notebook) != notebook.metadata.get(METADATA_KEY, {}).get("fingerprint")
+
+
+def write(notebook: Any, path: Path) -> None:
+    """Replace `path` in one step, so that an interruption cannot leave half a notebook."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    draft = path.with_suffix(".draft")
+    draft.write_text(nbformat.writes(notebook) + "\n", encoding="utf-8")
+    draft.replace(path)

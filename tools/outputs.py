@@ -1,0 +1,68 @@
+"""Read what a notebook's outputs say: its claims, its skips, and anything that must not be published."""
+
+import json
+import re
+import sys
+import tempfile
+from pathlib import Path
+from typing import Any
+
+from tensor_clinic.display.views import METADATA_KEY
+from tools.lessons import ROOT
+
+LARGEST = 1_000_000  # bytes in a committed notebook
+
+
+def _outputs(notebook: Any) -> list[Any]:
+    return [output for cell in notebook.cells for output in cell.get("outputs", [])]
+
+
+def mark(output: Any) -> dict[str, Any]:
+    return output.get("metadata", {}).get(METADATA_KEY, {})
+
+
+def marked(notebook: Any, kind: str) -> list[dict[str, Any]]:
+    """The marks that helpers left on outputs of one kind: claim, skip, exercise or machine."""
+    return [found for found in map(mark, _outputs(notebook)) if found.get("kind") == kind]
+
+
+def blemishes(notebook: Any) -> list[str]:
+    """What no run should show, however busy the machine."""
+    found = [
+        f"failed claim: {c['statement']}" for c in marked(notebook, "claim") if not (c["holds"] or c["timed"])
+    ]
+    places = [
+        str(place) for place in (ROOT, Path.home(), sys.prefix, tempfile.gettempdir()) if len(str(place)) > 3
+    ]
+    for output in _outputs(notebook):
+        text = output.get("text", "") + output.get("data", {}).get("text/plain", "")
+        if output.output_type == "error" or output.get("name") == "stderr":
+            found.append(f"error or warning: {output.get('evalue', text)}")
+        elif any(place in text for place in [*places, "ipykernel_"]):
+            found.append(f"local path: {text}")
+    return found
+
+
+def unfit_to_publish(notebook: Any) -> list[str]:
+    timed = [c for c in marked(notebook, "claim") if c["timed"] and not c["holds"]]
+    found = blemishes(notebook) + [f"failed timed claim: {c['statement']} ({c['seen']})" for c in timed]
+    found += sorted(
+        {f"skipped for want of {s['need']}" for s in marked(notebook, "skip") if s["need"] != "gpu"}
+    )
+    return found + ["over 1 MB"] * (len(json.dumps(notebook)) > LARGEST)
+
+
+def recordings(notebook: Any) -> dict[str, list[dict[str, Any]]]:
+    """The outputs of each cell that ran under `has(need, recording)`, by the recording's name."""
+    found = {}
+    for cell in notebook.cells:
+        named = re.search(r'\bhas\("[\w-]+", "([\w-]+)"\)', cell.source)
+        if named and cell.get("outputs") and mark(cell.outputs[0]).get("kind") != "skip":
+            found[named[1]] = [
+                {
+                    "data": output.get("data") or {"text/plain": output.text},
+                    "metadata": output.get("metadata", {}),
+                }
+                for output in cell.outputs
+            ]
+    return found
