@@ -9,7 +9,7 @@ import sys
 from collections.abc import Callable
 
 from tensor_clinic.course import recorded
-from tensor_clinic.display.views import Note, show
+from tensor_clinic.display.views import Note, Table, show
 from tensor_clinic.host.counters import counts_page_faults
 
 
@@ -46,6 +46,16 @@ def missing(need: str) -> str | None:
     """Why `need` is not met, or None. TENSOR_CLINIC_WITHOUT=tvm,compiler previews a machine without them."""
     met, reason = _NEEDS[need]
     return reason if need in os.environ.get("TENSOR_CLINIC_WITHOUT", "").split(",") or not met() else None
+
+
+def overview() -> Table:
+    uses = {
+        "Linux's allocator and fault counter (lesson 04)": "glibc",
+        "A C++ compiler (lesson 05)": "compiler",
+        "Linux with two CPUs (lesson 06)": "affinity",
+        "TVM (lesson 07)": "tvm",
+    }
+    return Table(("Needed", "Here"), [(use, "no" if missing(need) else "yes") for use, need in uses.items()])
 
 
 def has(need: str, recording: str | None = None) -> bool:

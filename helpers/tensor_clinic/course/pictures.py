@@ -5,9 +5,11 @@ from typing import Any
 
 import numpy as np
 
-from tensor_clinic.display import diagrams
+from tensor_clinic.display import charts, diagrams
 from tensor_clinic.display.picture import Picture
+from tensor_clinic.display.units import duration
 from tensor_clinic.display.views import COLOURS
+from tensor_clinic.timing.comparison import roles
 
 
 def views(title: str, block: np.ndarray, arrays: Mapping[str, np.ndarray]) -> Picture:
@@ -68,6 +70,12 @@ def alignment() -> Picture:
             "on a multiple of 64": [None] * 4 + [data] * 8,
         },
     )
+
+
+def timings(title: str, seconds: Mapping[str, float]) -> Picture:
+    """Times from separate runs, the slow form first."""
+    role = roles(list(seconds), None)
+    return charts.bars(title, {"": {n: charts.Bar(s, duration(s), role[n]) for n, s in seconds.items()}})
 
 
 def frame(image: np.ndarray) -> Picture:

@@ -2,6 +2,7 @@
 
 import atexit
 import functools
+import os
 import shutil
 import tempfile
 from collections.abc import Callable
@@ -10,6 +11,8 @@ from pathlib import Path
 import numpy as np
 
 from tensor_clinic.course.files import DATA
+from tensor_clinic.course.points import load_points
+from tensor_clinic.course.video import open_video
 
 
 @functools.cache
@@ -28,23 +31,11 @@ def float_file(count: int) -> Path:
     return path
 
 
-def scan() -> np.ndarray:
-    """100,000 points of a street, as float64 rows of x, y and z in metres."""
-    return np.load(DATA / "street_scan.npy").astype(np.float64)
+def scan(path: str | os.PathLike[str] | None = None) -> np.ndarray:
+    """At most 100,000 float64 rows of x, y and z: from `path`, or else the sample street, in metres."""
+    return load_points(DATA / "street_scan.npy" if path is None else path)[:100_000].copy()
 
 
-def frame_reader() -> Callable[[], np.ndarray]:
-    """A function that has OpenCV decode the next frame, and starts again when the video ends."""
-    import cv2
-
-    path = str(DATA / "street.mp4")
-    capture = cv2.VideoCapture(path)
-
-    def read_frame() -> np.ndarray:
-        found, frame = capture.read()
-        if not found:
-            capture.set(cv2.CAP_PROP_POS_FRAMES, 0)
-            _, frame = capture.read()
-        return frame
-
-    return read_frame
+def frame_reader(path: str | os.PathLike[str] | None = None) -> Callable[[], np.ndarray]:
+    """A function that has OpenCV decode the next frame of `path`, or else of the sample clip."""
+    return open_video(DATA / "street.mp4" if path is None else path)

@@ -66,14 +66,17 @@ class Trace(View):
         count = spikes.usual(sum(map(self.warm, columns), np.zeros(1)))
         return "not counted here" if np.isnan(count) else number(count)
 
-    def view(self) -> Table:
+    def spike_summary(self) -> str:
         found = Counter(filter(None, self.causes)).most_common()
+        return ", ".join(f"{count} {cause}" for cause, count in found) or "none"
+
+    def view(self) -> Table:
         rows = [
             ("Calls", f"{len(self.seconds):,}, of which the first {self.warmup} are warm-up"),
             ("First call", duration(self.seconds[0])),
             ("Median (p50)", duration(self.p50)),
             ("99th percentile (p99)", duration(self.p99)),
-            ("Spikes", ", ".join(f"{count} {cause}" for cause, count in found) or "none"),
+            ("Spikes", self.spike_summary()),
             ("Page faults in an ordinary call", self._steady("page_faults")),
             (
                 "Context switches in an ordinary call",

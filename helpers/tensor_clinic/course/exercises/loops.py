@@ -5,7 +5,7 @@ import functools
 import torch
 
 from tensor_clinic.course.exercises.costs import loops
-from tensor_clinic.course.exercises.marking import Answer, Cases, Exercise
+from tensor_clinic.course.exercises.marking import Cases, Exercise
 
 _PRAISE = "The number of operator calls no longer depends on the number of points."
 

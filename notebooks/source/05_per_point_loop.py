@@ -1,0 +1,339 @@
+# %% [markdown]
+# # 05 · Replace a per-point loop
+#
+# A loop over 100,000 points is slow in NumPy, and the same loop in torch is several times slower still. You will count what each turn of it really does, turn the loop into one expression, and see what three compilers can and cannot do for it.
+#
+# **In a hurry?** Go to [the fix to paste](#The-fix-to-paste). Otherwise allow about 25 minutes, one exercise included. This is the slowest lesson to run: the loops take seconds, and so does `torch.compile`.
+
+# %%
+import warnings
+
+import numba
+import numpy as np
+import torch
+
+import tensor_clinic as tc
+from tensor_clinic.course import Table, check, duration, free_memory, has, pictures, reports, samples, show
+
+tc.limit_threads()  # one thread for each CPU that we may use
+show(tc.machine())
+
+# %% [markdown]
+# The sample is a laser scan of a street that the course made up. To use your own points, put the path of a `.npy` or text file here. The lesson uses the first 100,000.
+
+# %%
+POINTS = None  # or a path, such as "scan.csv"
+
+points = samples.scan(POINTS)  # shape (n, 3): x, y, z
+angle = np.radians(25)
+transform = np.array([[np.cos(angle), np.sin(angle), 0], [-np.sin(angle), np.cos(angle), 0], [0, 0, 1]])
+points_t, transform_t = torch.from_numpy(points), torch.from_numpy(transform)
+
+# %% [markdown]
+# ## The report
+#
+# The PyTorch forum thread *Why is looping through pytorch tensors so slow (compared to Numpy)?* multiplies each point by a 3×3 matrix, and keeps the first coordinate where it is positive. With our matrix, that is how far the point lies ahead of a turned camera: its **depth**.
+
+
+# %%
+def numpy_loop(points, transform):
+    depths = np.zeros(len(points))
+    for i in range(len(points)):
+        moved = transform @ points[i]
+        if moved[0] > 0:
+            depths[i] = moved[0]
+    return depths
+
+
+def torch_loop(points, transform):
+    depths = torch.zeros(len(points), dtype=points.dtype)
+    for i in range(len(points)):
+        moved = transform @ points[i]
+        if moved[0] > 0:
+            depths[i] = moved[0]
+    return depths
+
+
+show(pictures.scan(points, numpy_loop(points, transform)))
+
+# %% [markdown]
+# The NumPy loop took 674 ms, and the torch loop 6.09 s. The thread tried three cures: `no_grad`, which stops torch recording steps for gradients; **TorchScript**, which runs the function in torch's own interpreter in place of Python's; and Numba, which compiles the NumPy loop to machine code.
+#
+# **Predict.** Which of the three brings the torch loop's time below the NumPy loop's?
+#
+# <details><summary>Show the answer</summary>
+#
+# Only Numba. It is the only one that gets rid of the small operations themselves.
+#
+# </details>
+#
+# ## Reproduce it
+#
+# TorchScript is deprecated, so we silence its warning.
+
+# %%
+warnings.filterwarnings("ignore", ".*torch.jit.script")
+without_grad = torch.no_grad()(torch_loop)
+scripted = torch.jit.script(torch_loop)
+numba_loop = numba.njit(numpy_loop)
+
+loops = tc.compare(
+    {
+        "torch loop": lambda: torch_loop(points_t, transform_t),
+        "torch loop, no_grad": lambda: without_grad(points_t, transform_t),
+        "TorchScript": lambda: scripted(points_t, transform_t),
+        "NumPy loop": lambda: numpy_loop(points, transform),
+        "Numba, same loop": lambda: numba_loop(points, transform),
+    },
+    budget=8,
+)
+slow = ["torch loop", "torch loop, no_grad", "TorchScript", "NumPy loop"]
+show(reports.beside("loop", "How long does the loop take in each form?", loops.seconds, slow=slow))
+
+# %%
+show(
+    tc.claim("NumPy's loop is at least twice as fast as torch's.", loops.speedup("NumPy loop").at_least(2)),
+    tc.claim("`no_grad` does not even halve the time.", loops.speedup("torch loop, no_grad").between(0, 2)),
+    tc.claim("TorchScript stays behind NumPy's loop.", loops.speedup("NumPy loop", over="TorchScript")),
+    tc.claim("Numba beats them all.", loops.speedup("Numba, same loop", over="NumPy loop")),
+)
+
+# %% [markdown]
+# ## Find the cause
+#
+# Each point needs nine multiplications, which take nanoseconds. What else is torch doing? We count its **operators**, the basic operations that it runs, on the first 1,000 points.
+
+# %%
+few = points_t[:1000]
+ops = tc.count_ops(lambda: torch_loop(few, transform_t))
+each = loops.seconds["torch loop"] / len(points) / (ops.total / len(few))
+show(ops, f"Without the profiler, the loop takes {duration(each)} for each operator call.")
+
+# %% [markdown]
+# Even `points[i]` and `moved[0]` are operators (`select`). Each one checks its arguments, picks a routine and builds a whole tensor, often to hold a single number. NumPy takes the same steps through much lighter machinery. A reply in the thread also suspects that the two use different BLAS (matrix product) libraries. They may, but the table shows that the product is only one of the costs.
+#
+# That explains the two cures that failed:
+
+# %%
+variants = {"torch loop": torch_loop, "no_grad": without_grad, "TorchScript": scripted}
+totals = {name: tc.count_ops(lambda fn=fn: fn(few, transform_t)).total for name, fn in variants.items()}
+show(
+    Table(["Form", f"Operator calls for {len(few):,} points"], list(totals.items())),
+    tc.claim("All three make at least four operator calls a point.", min(totals.values()) >= 4 * len(few)),
+)
+
+# %% [markdown]
+# No tensor here asks for gradients, so `no_grad` has nothing to switch off. TorchScript removes Python's share of each call, and leaves torch's.
+#
+# ## Fix it: one call for all the points
+#
+# To **vectorise** a loop is to give its work to operations on whole arrays. Work it out on five points that you can check by eye. The loop keeps only `moved[0]`, which is the point times the *first row* of the matrix. So one product with that row does every point, and `fmax` does the `if`.
+
+# %%
+five = np.array([[4, 1, 0], [-3, 2, 1], [0, 5, 2], [1, -6, 0], [np.nan, 0, 0]])
+ahead = five @ transform[0]  # (5, 3) @ (3,) gives (5,)
+columns = [five.tolist(), ahead.round(2), np.fmax(ahead, 0).round(2), numpy_loop(five, transform).round(2)]
+show(Table(["Point", "five @ transform[0]", "np.fmax(..., 0)", "The loop"], list(zip(*columns, strict=True))))
+
+# %% [markdown]
+# The last two columns agree, even for the last point. Scanners use NaN, "not a number", for a beam that never came back.
+
+
+# %%
+def vectorised_numpy(points, transform):
+    return np.fmax(points @ transform[0], 0)
+
+
+def vectorised_torch(points, transform):
+    return torch.fmax(points @ transform[0], points.new_zeros(()))
+
+
+vectorised = tc.compare(
+    {
+        "NumPy loop": lambda: numpy_loop(points, transform),
+        "vectorised NumPy": lambda: vectorised_numpy(points, transform),
+        "vectorised torch": lambda: vectorised_torch(points_t, transform_t),
+    }
+)
+counts = [tc.count_ops(lambda p=p: vectorised_torch(p, transform_t)).total for p in (points_t[:5], points_t)]
+show(
+    vectorised.chart("What does vectorising gain over the faster loop?"),
+    tc.claim("Torch's form is at least 30× faster.", vectorised.speedup("vectorised torch").at_least(30)),
+    tc.claim(f"It makes {counts[0]} operator calls for five points, or for all.", counts[0] == counts[1]),
+)
+
+# %% [markdown]
+# ## When the fix is wrong
+#
+# The thread's reply sketches a vectorised form too: multiply by the whole matrix, then clamp at 0. It is fast, and it is not the loop.
+
+# %%
+sketch = (torch.from_numpy(five) @ transform_t.T).clamp(min=0)
+print("shape:", tuple(sketch.shape))
+print("its first column:", sketch[:, 0].numpy().round(2))
+print("the loop:        ", numpy_loop(five, transform).round(2))
+
+# %% [markdown]
+# It works out three coordinates where one is wanted, and `clamp` keeps a NaN that the loop turns into 0. So keep the loop as your specification, and test against it on awkward input.
+#
+# Some loops have no vectorised form: those where each step needs the result of the last, or where the work differs from point to point. For them, use Numba.
+#
+# ## Fix it further: compile a loop over plain numbers
+#
+# Numba sped up the unchanged loop, but `transform @ points[i]` still makes a small array and calls a library for each point. Written with plain numbers, the loop needs neither. `prange` lets Numba split it among threads.
+
+
+# %%
+def scalar_loop(points, transform):
+    a, b, c = transform[0]
+    flat = points.ravel()  # x, y, z, x, y, z...: a fixed step lets the CPU take several points at once
+    depths = np.empty(len(points))
+    for i in numba.prange(len(points)):
+        depth = a * flat[3 * i] + b * flat[3 * i + 1] + c * flat[3 * i + 2]
+        depths[i] = depth if depth > 0 else 0
+    return depths
+
+
+numba_scalar = numba.njit(scalar_loop)
+numba_parallel = numba.njit(scalar_loop, parallel=True)
+
+# %% [markdown]
+# `torch.compile` is the other compiler. Give it the *vectorised* form, whose steps it can fuse into one pass. Given the loop, it would try to write out all 100,000 turns. It needs a C++ compiler, and its first call is slow.
+
+# %%
+contenders = {
+    "torch loop": lambda: torch_loop(points_t, transform_t),
+    "vectorised NumPy": lambda: vectorised_numpy(points, transform),
+    "vectorised torch": lambda: vectorised_torch(points_t, transform_t),
+    "Numba, scalar": lambda: numba_scalar(points, transform),
+    "Numba, parallel": lambda: numba_parallel(points, transform),
+}
+if has("compiler"):
+    compiled = torch.compile(vectorised_torch, options={"compile_threads": 1})
+    contenders["torch.compile"] = lambda: compiled(points_t, transform_t)
+
+final = tc.compare(contenders, budget=4)
+best = final.speedup("Numba, scalar")
+show(
+    final.chart("How fast can the depths be computed?"),
+    tc.claim("Scalar Numba is at least 10,000× faster than the torch loop.", best.at_least(10_000)),
+    tc.claim("It also beats vectorised NumPy.", final.speedup("Numba, scalar", over="vectorised NumPy")),
+)
+
+# %% [markdown]
+# The compiled loop makes one pass and no temporary array. Threads help only when there is enough work to pay for waking them, so the parallel form may or may not win at this size.
+#
+# ## Exercises
+#
+# **1. Apply.** Vectorise this loop in torch. It gives each point's distance from the scanner, or 0 if that is not below `limit`.
+#
+# ```python
+# result = points.new_zeros(len(points))
+# for i in range(len(points)):
+#     if points[i].norm() < limit:
+#         result[i] = points[i].norm()
+# ```
+
+
+# %%
+def ranges(points, limit):
+    return ...
+
+
+show(check("ranges", ranges))
+
+# %% [markdown]
+# <details><summary>Hint</summary>
+#
+# `norm` takes a `dim`. `torch.where(condition, a, b)` is an `if` for whole tensors. Multiplying by the condition would keep a NaN.
+#
+# </details>
+# <details><summary>Solution</summary>
+#
+# ```python
+# def ranges(points, limit):
+#     distance = points.norm(dim=1)
+#     return torch.where(distance < limit, distance, 0)
+# ```
+#
+# </details>
+#
+# **2. Transfer.** This loop gives the distance travelled so far at each point of a path. Each step needs the last, and yet it has a vectorised form.
+#
+# ```python
+# result = path.new_zeros(len(path))
+# for i in range(1, len(path)):
+#     result[i] = result[i - 1] + (path[i] - path[i - 1]).norm()
+# ```
+
+
+# %%
+def distance_travelled(path):
+    return ...
+
+
+show(check("distance_travelled", distance_travelled))
+
+# %% [markdown]
+# <details><summary>Hint</summary>
+#
+# `path[1:] - path[:-1]` gives every step at once. A running total is `cumsum`.
+#
+# </details>
+# <details><summary>Solution</summary>
+#
+# ```python
+# def distance_travelled(path):
+#     steps = (path[1:] - path[:-1]).norm(dim=1)
+#     return torch.cat([path.new_zeros(1), steps.cumsum(0)])
+# ```
+#
+# </details>
+#
+# ## Going further: when does compiling pay?
+#
+# A compiler charges on the first call. Divide that by what each later call saves, and you have the number of calls that repays it.
+
+
+# %%
+def repayment(name, rival):
+    saved = final.seconds[rival] - final.seconds[name]
+    calls = f"{final.first_call[name] / saved:,.0f}" if saved > 0 else "never"
+    return name, duration(final.first_call[name]), rival, calls
+
+
+pairs = [
+    ("Numba, scalar", "torch loop"),
+    ("Numba, scalar", "vectorised NumPy"),
+    ("Numba, parallel", "vectorised NumPy"),
+]
+HEADER = ["Compiled form", "First call", "In place of", "Calls to repay it"]
+show(Table(HEADER, [repayment(*pair) for pair in pairs]))
+
+# %%
+if has("compiler", "compile-repayment"):
+    show(Table(HEADER, [repayment("torch.compile", "vectorised torch")]))
+
+# %% [markdown]
+# Against the loop, compiling pays almost at once. Against the vectorised form, it pays only in a program that runs for a long time. `torch.compile` keeps its work on disk, so its first call is shorter if you have run this lesson before. Numba does the same with `cache=True`.
+#
+# ## Recap
+#
+# - A loop over a tensor pays torch's fixed cost several times for each element. Count operator calls: they should not grow with the data.
+# - Vectorise first, and test against the loop, NaN included.
+# - Compile with Numba when there is no vectorised form, or when the code runs often enough to repay it.
+#
+# ## The fix to paste
+
+# %%
+import torch
+
+
+def vectorised_torch(points, transform):
+    return torch.fmax(points @ transform[0], points.new_zeros(()))
+
+
+print(vectorised_torch(torch.tensor([[2.0, 0, 0], [-2.0, 0, 0]]), torch.eye(3)))
+
+# %%
+free_memory(globals())
