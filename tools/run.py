@@ -13,9 +13,7 @@ BUILT = lessons.ROOT / "build" / "notebooks"
 def publish(lesson: lessons.Lesson, run: Run) -> list[str]:
     """Replace the lesson's notebook and recordings with this run, or return the reasons not to."""
     if lessons.was_edited(lesson.notebook):
-        return [
-            f"{lesson.notebook.name} holds edits, so it was left alone. Rename it to keep them, and run again."
-        ]
+        return [f"{lesson.notebook.name} holds edits, so it was left alone. Rename it, and run again."]
     if reasons := outputs.unfit_to_publish(run.notebook):
         return [*reasons, f"{lesson.notebook.name} was left alone."]
     lessons.write(run.notebook, lesson.notebook)

@@ -64,7 +64,7 @@ show(Table(["Version", "First call", "Second", "Third"], rows))
 #
 # ## No two calls take the same time
 #
-# `tc.trace` times each call on its own. It marks as a **spike** any call that takes over twice as long as an ordinary one. Ignore the lower panel until lesson 04.
+# `tc.trace` times each call on its own. It draws the warm-up in grey, and in orange any **spike**: a call that takes over twice as long as an ordinary one. Ignore the lower panel until lesson 04.
 
 # %%
 calls = tc.trace(lambda: with_numpy(celsius), calls=500)
@@ -137,7 +137,7 @@ def one_pass(celsius, out):
     return out
 
 
-large = np.tile(celsius, 8)
+large = np.tile(celsius, 6)
 out = np.empty_like(large)
 floor = tc.compare(
     {

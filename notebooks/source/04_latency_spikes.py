@@ -77,7 +77,10 @@ show(Table(["Call", "Gives", "Shares memory", "Allocates"], rows))
 as_reported = tc.trace(torch.Tensor, setup=lambda: np.copy(read_frame()), calls=1000)
 no_copy = tc.trace(torch.Tensor, setup=read_frame, calls=1000)
 defaults = {"with np.copy, as reported": as_reported, "without np.copy": no_copy}
-show(traces.chart("Which frames are slow here? (spikes in orange)", defaults), traces.table(defaults))
+show(
+    traces.chart("Which frames are slow here? (spikes orange, warm-up grey)", defaults),
+    traces.table(defaults),
+)
 
 # %%
 here = {"usual frame": as_reported.p50, "slowest frames": as_reported.warm("seconds").max()}
@@ -92,7 +95,7 @@ show(reports.beside("spikes", "How far above the usual time are the spikes?", he
 # | time spent waiting for a CPU | `preempted` | the system ran something else, such as the video decoder's threads |
 # | neither | `unexplained` | no counter here accounts for it; a virtual machine's neighbours are one cause |
 #
-# The table above counts each kind. On today's default settings there are often no faults at all once the first few frames are past. To study them, we have to bring them about.
+# The output's last column counts each kind. On today's default settings there are often no faults at all once the first few frames are past. To study them, we have to bring them about.
 #
 # ## Find the cause
 #
@@ -149,7 +152,7 @@ if has("glibc", "allocator-claims"):
     )
 
 # %% [markdown]
-# The middle panel looks like the report. The code and the frames are the same in all three, and the time follows the faults. On the right no frame stands out, because every frame pays.
+# The middle panel looks like the report. The code and the frames are the same in all three, and the time follows the faults. On the right every frame pays, so the faults raise the whole line, and cannot explain the spikes above it.
 #
 # In the middle, memory goes back only when the freed block happens to lie at the end of the allocator's space. That depends on everything else the program has allocated, which is how one `np.copy` more or less could change the pattern, and why runs differ.
 #
@@ -184,20 +187,23 @@ def candidates():
 # %%
 if has("glibc", "fixes-under-pressure"):
     fixes = tc.isolated(candidates, env=RETURNS).value
-    before, renamed, after = (np.median(t.warm("page_faults")) for t in fixes.values())
+    before, renamed, after = (t.warm("page_faults") for t in fixes.values())
+    gone = "A reused output has no faults once warm, where `torch.Tensor` has them on every frame."
+    seen = f"{after.sum():,.0f} faults in {len(after)} frames"
     gain = fixes["torch.Tensor"].p50 / fixes["reuse one output"].p50
     show(
         traces.chart("Staged: which fix removes the faults?", fixes),
         traces.table(fixes),
         tc.claim(
-            "`from_numpy(frame).float()` still faults: it allocates just as much.", renamed > before / 2
+            "`from_numpy(frame).float()` still faults: it allocates just as much.",
+            renamed.sum() > before.sum() / 2,
         ),
-        tc.claim("With a reused output, the usual frame has no faults.", after == 0),
-        tc.claim("That at least halves its time.", gain > 2, seen=f"{gain:.1f}× faster", timed=True),
+        tc.claim(gone, before.all() and not after.any(), seen=seen, timed=True),
+        tc.claim("That at least halves the usual time.", gain > 2, seen=f"{gain:.1f}× faster", timed=True),
     )
 
 # %% [markdown]
-# With a reused output, the faults are gone from all but the first frames. Any spikes that remain have another cause, which is why p99 can improve less than p50. For those, leave a CPU free: torch's threads and the decoder's are competing.
+# With a reused output, the faults are gone. Judge such a fix by both **p50**, the usual frame, and **p99**, the time that 99 frames in 100 stay under. Any spikes that remain have another cause. If they are `preempted`, torch's threads are competing for the CPUs with the decoder's, or with another program.
 #
 # ## When the fix is wrong
 #

@@ -63,7 +63,7 @@ show(pictures.scan(points, numpy_loop(points, transform)))
 #
 # <details><summary>Show the answer</summary>
 #
-# Only Numba. It is the only one that gets rid of the small operations themselves.
+# Only Numba. It is the only one that gets rid of torch's and NumPy's cost for each call.
 #
 # </details>
 #
@@ -298,7 +298,7 @@ show(check("distance_travelled", distance_travelled))
 # %%
 def repayment(name, rival):
     saved = final.seconds[rival] - final.seconds[name]
-    calls = f"{final.first_call[name] / saved:,.0f}" if saved > 0 else "never"
+    calls = int(np.ceil(final.first_call[name] / saved)) if saved > 0 else "never"
     return name, duration(final.first_call[name]), rival, calls
 
 

@@ -77,7 +77,7 @@ if has("tvm", "kernel"):
 #
 # <details><summary>Show the answer</summary>
 #
-# They are about equal. Each reads 11 MB and writes 11 MB, and the kernel's arithmetic is nearly free.
+# They are of the same order. Each reads 11 MB and writes 11 MB, and the kernel's arithmetic is nearly free.
 #
 # </details>
 #
@@ -242,14 +242,17 @@ if has("tvm", "refusals"):
 
 
 # %%
+import sys
+
+
 def skip_the_check():
+    sys.modules["torch"] = None  # TVM loads torch if it can, and the child has no use for it
     misaligned = aligned_empty(np.prod(SHAPE) + 1, np.float32)[1:].reshape(SHAPE)
     build_kernel()(misaligned, aligned_empty(SHAPE, np.float32))
     return "this CPU put up with it"
 
 
 if has("tvm", "misaligned-crash"):
-    del arrays, from_torch  # the child loads a TVM of its own, so make room
     show(tc.isolated(skip_the_check))
 
 # %% [markdown]

@@ -1,7 +1,7 @@
 """What some cells need from the machine, and what the reader sees where it is missing."""
 
 import functools
-import importlib
+import importlib.util
 import os
 import platform
 import shutil
@@ -55,7 +55,11 @@ def overview() -> Table:
         "Linux with two CPUs (lesson 06)": "affinity",
         "TVM (lesson 07)": "tvm",
     }
-    return Table(("Needed", "Here"), [(use, "no" if missing(need) else "yes") for use, need in uses.items()])
+    # Loading TVM takes seconds and 200 MB, so here it is only looked for.
+    lacks = {
+        need: not importlib.util.find_spec(need) if need == "tvm" else missing(need) for need in uses.values()
+    }
+    return Table(("Needed", "Here"), [(use, "no" if lacks[need] else "yes") for use, need in uses.items()])
 
 
 def has(need: str, recording: str | None = None) -> bool:

@@ -30,21 +30,39 @@ def buffer_routes() -> Picture:
     return diagrams.routes(
         "What happens to the bytes on each route?",
         {
-            "walk": [buffer, "one by one", ("a Python float\nfor each value", "slow"), "one by one", ("new bytes\nfor the tensor", "slow")],
+            "walk": [
+                buffer,
+                "one by one",
+                ("a Python float\nfor each value", "slow"),
+                "one by one",
+                ("new bytes\nfor the tensor", "slow"),
+            ],
             "copy": [buffer, "all at once", ("new bytes\nfor the tensor", "caution")],
             "share": [buffer, "address only", ("a tensor that\npoints at them", "fix")],
         },
-    )  # fmt: skip
+    )
 
 
 def page_routes() -> Picture:
     return diagrams.routes(
         "Why can the same request for memory be cheap or dear?",
         {
-            "kept": [("a tensor\nis freed", "neutral"), "allocator\nkeeps it", ("its pages stay\nin place", "fix"), "next\ntensor", ("writes at\nfull speed", "fix")],
-            "returned": [("a tensor\nis freed", "neutral"), "allocator\nreturns it", ("the system takes\nthe pages back", "slow"), "next\ntensor", ("a page fault\nfor every page", "slow")],
+            "kept": [
+                ("a tensor\nis freed", "neutral"),
+                "allocator\nkeeps it",
+                ("its pages stay\nin place", "fix"),
+                "next\ntensor",
+                ("writes at\nfull speed", "fix"),
+            ],
+            "returned": [
+                ("a tensor\nis freed", "neutral"),
+                "allocator\nreturns it",
+                ("the system takes\nthe pages back", "slow"),
+                "next\ntensor",
+                ("a page fault\nfor every page", "slow"),
+            ],
         },
-    )  # fmt: skip
+    )
 
 
 def spinning() -> Picture:

@@ -20,7 +20,8 @@ _TRAILING_COMMENT = re.compile(r"\s+(#|//)\s[^\"]*$")
 _MISSING = {"", "nan", "-nan", "na", "n/a", "#n/a", "null", "none"}
 _NUMERIC = re.compile(r"[-+]?(?:[.,]?\d[\d.,' ]*(?:e[-+]?\d+)?|inf(?:inity)?|nan)", re.IGNORECASE)
 _AXIS = re.compile(
-    r"(?:(?:pos|position|point|coord|coordinate)[ _.-]?)?([xyz])(?:\s*[(\[/].*|[ _-]?(?:[cmk]?m|coord\w*|pos\w*))?"
+    r"(?:(?:pos|position|point|coord|coordinate)[ _.-]?)?([xyz])"
+    r"(?:\s*[(\[/].*|[ _-]?(?:[cmk]?m|coord\w*|pos\w*))?"
 )
 _SUMMARY = re.compile(r"\W*(sub|grand )?(totals?|sum|mean|average)\b", re.IGNORECASE)
 _TIDY = str.maketrans(
@@ -233,8 +234,7 @@ def parse_points(text: str) -> np.ndarray:
             raise ValueError(f"line {number} has {len(row)} values where {most} are expected{hint}")
     columns = named or _unnamed_columns([row[:width] for row in rows])
     cells = [row[column] for row in rows for column in columns]
-    plain = str.maketrans({",": None, "'": None, " ": None})
-    if _decimal_mark(cells, numbers, separator) == ",":
-        plain = str.maketrans({".": None, "'": None, " ": None, ",": "."})
+    mark = _decimal_mark(cells, numbers, separator)
+    plain = str.maketrans(mark, ".", ".,' ".replace(mark, ""))
     values = [np.nan if cell.lower() in _MISSING else float(cell.translate(plain)) for cell in cells]
     return np.array(values, np.float64).reshape(-1, 3)

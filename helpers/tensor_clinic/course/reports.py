@@ -16,7 +16,9 @@ def beside(case: str, title: str, here: Mapping[str, float], *, slow: Collection
         name: Bar(figure["value"], figure.get("label") or unit(figure["value"]), "neutral")
         for name, figure in report["figures"].items()
     }
-    measured = {name: Bar(None, "not run here", "neutral") for name in reported} | {
+    # Where the rows are variants, say which one was left out. Where they are other machines, that is plain.
+    left_out = "not run here" if reported.keys() & here.keys() else ""
+    measured = {name: Bar(None, left_out, "neutral") for name in reported} | {
         name: Bar(value, unit(value), "slow" if name in slow else "fix") for name, value in here.items()
     }
     return bars(title, {f"Reported ({report['conditions']})": reported, "This machine": measured}, unit)

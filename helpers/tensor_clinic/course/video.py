@@ -21,7 +21,7 @@ def open_video(path: str | os.PathLike[str]) -> Callable[[], np.ndarray]:
     def restart() -> np.ndarray:
         # Opened afresh, because not every format can seek.
         found, frame = capture.read() if capture.open(str(file)) else (False, None)
-        if not found:
+        if frame is None or not found:
             raise ValueError(
                 f"OpenCV cannot decode a frame of {file.name}: it is damaged, is not a video, "
                 "or uses a codec that this OpenCV lacks"

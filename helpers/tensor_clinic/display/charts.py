@@ -32,6 +32,7 @@ class Calls:
     seconds: np.ndarray
     counts: np.ndarray | None
     marked: np.ndarray
+    warmup: int  # the first calls, drawn grey
 
 
 def _human_ticks(axis: Any, unit: Format) -> None:
@@ -39,7 +40,7 @@ def _human_ticks(axis: Any, unit: Format) -> None:
 
     if axis.get_scale() == "log":
         low, high = axis.get_view_interval()
-        axis.set_major_locator(LogLocator(subs=(1, 2, 5) if high / low < 50 else (1,), numticks=7))
+        axis.set_major_locator(LogLocator(subs=(1, 2, 5) if high / low < 150 else (1,), numticks=9))
     axis.set_major_formatter(FuncFormatter(lambda value, _: unit(value)))
     axis.set_minor_formatter(NullFormatter())
 
@@ -148,7 +149,9 @@ def timelines(title: str, panels: Mapping[str, Calls], *, xlabel: str, counted: 
         for (top, bottom), (heading, calls) in zip(grid.T, panels.items(), strict=True):
             index = np.arange(len(calls.seconds))
             top.plot(index, calls.seconds, color="#CCCCCC", linewidth=0.5, zorder=1)
-            top.scatter(index, calls.seconds, s=8, c=np.where(calls.marked, COLOURS["slow"], COLOURS["fix"]))
+            colours = np.where(calls.marked, COLOURS["slow"], COLOURS["fix"])
+            colours[: calls.warmup] = COLOURS["neutral"]
+            top.scatter(index, calls.seconds, s=8, c=colours)
             top.set_title(heading)
             bottom.set_xlabel(xlabel)
             if calls.counts is None:

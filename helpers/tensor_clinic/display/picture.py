@@ -36,7 +36,7 @@ class Picture(View):
         from matplotlib.figure import Figure
         from PIL import Image
 
-        with matplotlib.style.context(["default", _STYLE]):  # type: ignore[list-item]
+        with matplotlib.style.context(["default", _STYLE]):
             figure = Figure(figsize=(WIDTH, self.height), layout="constrained")
             figure.suptitle(self.title, x=0.01, ha="left", fontsize=11.5, fontweight="bold")
             self.draw(figure)

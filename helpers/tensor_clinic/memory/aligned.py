@@ -13,7 +13,7 @@ ALIGNMENT = 64
 
 def aligned_empty(shape: SupportsIndex | Sequence[SupportsIndex], dtype: DTypeLike) -> np.ndarray:
     """Like `np.empty`, but at an address that is a multiple of 64, so that TVM can share it."""
-    dims = tuple(map(operator.index, shape if np.iterable(shape) else [shape]))  # type: ignore[arg-type]
+    dims = tuple(map(operator.index, shape if np.iterable(shape) else [shape]))
     if min(dims, default=0) < 0:
         raise ValueError(f"shape {dims} has a negative length")
     dtype = np.dtype(dtype)

@@ -39,7 +39,8 @@ def _torch_values(tensor: Any) -> Values:
     if tensor.is_floating_point() and tensor.dtype not in (torch.float16, torch.float32, torch.float64):
         name = str(tensor.dtype).removeprefix("torch.")  # bfloat16 and others that NumPy lacks
         return Values(tensor.float().numpy(force=True), name, torch.finfo(tensor.dtype).eps)
-    return _values(tensor.numpy(force=True))
+    # Cloned, because .numpy() would forbid resizing the user's own tensor from then on.
+    return _values(tensor.clone().numpy(force=True))
 
 
 def snapshot(result: Any) -> Any:

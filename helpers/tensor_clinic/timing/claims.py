@@ -15,6 +15,7 @@ class Claim(View):
     noisy: bool
     seen: str
     otherwise: str
+    ratio: float | None = None
 
     def __bool__(self) -> bool:
         return self.holds
@@ -41,7 +42,7 @@ def claim(text: str, holds: Any, *, seen: str = "", otherwise: str = "", timed: 
     if isinstance(holds, Speedup):
         holds = holds.at_least(SMALLEST_DIFFERENCE)
     if isinstance(holds, Verdict):
-        return Claim(str(text), holds.holds, True, holds.noisy, seen or holds.seen, otherwise)
+        return Claim(str(text), holds.holds, True, holds.noisy, seen or holds.seen, otherwise, holds.ratio)
     try:
         if callable(holds):
             raise TypeError("got a function, not its result")

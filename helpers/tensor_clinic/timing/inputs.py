@@ -75,7 +75,8 @@ class Inputs:
         level: list[tuple[str, Any]] = [("its input", fn) for fn in functions]
         home = {getattr(fn, "__module__", "") for _, fn in level} | {"__main__"}
         self._saved: list[tuple[str, Any, np.ndarray]] = []
-        seen, room = set(), _MOST_BYTES
+        seen: set[int] = set()
+        room = _MOST_BYTES
         for _ in range(_DEPTH + 1):
             fresh = {id(obj): (name, obj) for name, obj in level if id(obj) not in seen}
             seen.update(fresh)

@@ -35,6 +35,7 @@ class Verdict:
     holds: bool
     noisy: bool  # the interval spans the bound
     seen: str
+    ratio: float
 
     def __bool__(self) -> bool:
         return self.holds
@@ -69,7 +70,8 @@ class Speedup(View):
     def between(self, least: float, most: float) -> Verdict:
         holds = least <= self.low and self.high <= most
         refuted = self.high < least or self.low > most
-        return Verdict(holds, not holds and not refuted, f"{self.words()}, 95% interval {self.interval()}")
+        seen = f"{self.words()} for “{self.name}” against “{self.over}”, 95% interval {self.interval()}"
+        return Verdict(holds, not holds and not refuted, seen, self.estimate)
 
     def at_least(self, ratio: float) -> Verdict:
         return self.between(ratio, math.inf)

@@ -35,7 +35,7 @@ class Sweep(View):
             for value, r in self.comparisons.items()
         ]
         unchecked = sorted({name for result in self.comparisons.values() for name in result.unchecked})
-        notes = [f"Results unchecked: {', '.join(unchecked)}."] if unchecked else []
+        notes = [f"Results unchecked: {', '.join(unchecked)}."] if unchecked and len(self.seconds) > 1 else []
         return Table((self.label, *self.seconds), rows, notes)
 
     def chart(

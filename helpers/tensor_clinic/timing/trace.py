@@ -86,7 +86,7 @@ class Trace(View):
         return Table(("", ""), rows)
 
     def chart(self, title: str, *, xlabel: str = "call") -> Picture:
-        """Each call's time, spikes in orange, with its page faults under it."""
+        """Each call's time, spikes orange and warm-up grey, with its page faults under it."""
         return chart_traces(title, {"": self}, xlabel=xlabel)
 
     def to_frame(self) -> Any:
@@ -95,7 +95,9 @@ class Trace(View):
 
 def chart_traces(title: str, traces: Mapping[str, Trace], *, xlabel: str = "call") -> Picture:
     panels = {
-        name: charts.Calls(t.seconds, None if np.isnan(t.page_faults).all() else t.page_faults, t.spikes)
+        name: charts.Calls(
+            t.seconds, None if np.isnan(t.page_faults).all() else t.page_faults, t.spikes, t.warmup
+        )
         for name, t in traces.items()
     }
     return charts.timelines(title, panels, xlabel=xlabel, counted="page faults")

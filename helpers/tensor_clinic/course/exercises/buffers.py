@@ -33,7 +33,7 @@ def _unshared(answer: Answer, *more: int) -> str | None:
         raw.extend(bytes(1))
     except BufferError:
         return None
-    return "The tensor shares `raw` but does not lock it, so resizing `raw` could crash Python. Go through NumPy."
+    return "The tensor shares `raw` but does not lock it, so a resize could crash Python. Use NumPy."
 
 
 EXERCISES = {

@@ -51,7 +51,8 @@ def _mistake(exercise: Exercise, got: Any, arguments: tuple[Any, ...], twins: tu
         return f"it gives {how}"
     for index, (argument, twin) in enumerate(zip(arguments, twins, strict=True)):
         if difference(_state(argument), _state(twin)):
-            return f"it {'does not leave the result in' if index == exercise.writes else 'changes'} argument {index + 1}"
+            fault = "does not leave the result in" if index == exercise.writes else "changes"
+            return f"it {fault} argument {index + 1}"
     return None
 
 

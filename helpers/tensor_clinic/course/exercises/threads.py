@@ -35,7 +35,7 @@ def _wakes_the_pool(answer: Answer) -> str | None:
     for event in profile_events(lambda: answer(image), shapes=True):
         elements = max(map(math.prod, event.shapes()), default=0)
         if event.name().startswith(_WRITERS) and elements > _GRAIN:
-            return f"`{event.name()}` runs on {elements:,} elements, which wakes torch's pool. Give that step to NumPy."
+            return f"`{event.name()}` runs on {elements:,} elements, which wakes the pool. Use NumPy there."
     return None
 
 

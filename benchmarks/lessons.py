@@ -1,0 +1,61 @@
+"""Run every lesson five times: its claims, its time, its memory, and the five cases' gains."""
+
+import tempfile
+from collections import defaultdict
+from typing import Any
+
+from benchmarks.report import Report
+from tensor_clinic.display.units import duration, size, times
+from tools import lessons, outputs
+from tools.execute import Run, execute
+
+RUNS = 5
+MOST_BYTES = 1.2e9
+MOST_SECONDS = defaultdict(lambda: 60, {"05": 90})
+
+# Each case's target is a claim in its lesson, so the code that is measured is the code that is taught.
+CASES = {
+    "02": "Going through NumPy is at least 10,000× faster than `torch.tensor`.",
+    "04": "A reused output has no faults once warm, where `torch.Tensor` has them on every frame.",
+    "05": "Scalar Numba is at least 10,000× faster than the torch loop.",
+    "06": "Under contention, NumPy's cast is at least 50× faster.",
+    "07": "Sharing is at least 100× faster.",
+}
+
+
+def run_cold(lesson: lessons.Lesson) -> Run:
+    with tempfile.TemporaryDirectory() as cache:
+        # torch.compile keeps its precompiled headers under the temporary folder, apart from its cache.
+        empty = dict.fromkeys(("TORCHINDUCTOR_CACHE_DIR", "NUMBA_CACHE_DIR", "TMPDIR"), cache)
+        run = execute(lessons.build(lesson), empty)
+    print(f"{lesson.name}: {duration(run.seconds)}, {size(run.peak_bytes)} {run.error or ''}", flush=True)
+    return run
+
+
+def _spread(claims: list[dict[str, Any]]) -> str:
+    if ratios := [claim["ratio"] for claim in claims if claim["ratio"]]:
+        return f"{times(min(ratios))} to {times(max(ratios))}"
+    return "; ".join(sorted({claim["seen"] for claim in claims})) or "not run"
+
+
+def measure() -> Report:
+    report, rows, cases, failures = Report(), [], [], []
+    for lesson in lessons.lessons():
+        runs = [run_cold(lesson) for _ in range(RUNS)]
+        claims = [claim for run in runs for claim in outputs.marked(run.notebook, "claim")]
+        failures += [f"{lesson.number}: {c['statement']} ({c['seen']})" for c in claims if not c["holds"]]
+        clean = sum(not run.error and not outputs.unfit_to_publish(run.notebook) for run in runs)
+        seconds, peak = max(run.seconds for run in runs), max(run.peak_bytes for run in runs)
+        met = clean == RUNS and seconds <= MOST_SECONDS[lesson.number] and peak < MOST_BYTES
+        timed = sum(claim["timed"] for claim in claims) // RUNS
+        rows.append(
+            (lesson.number, timed, f"{clean} of {RUNS}", duration(seconds), size(peak), report.judge(met))
+        )
+        if statement := CASES.get(lesson.number):
+            found = [claim for claim in claims if claim["statement"] == statement]
+            held = sum(claim["holds"] for claim in found)
+            cases.append((lesson.number, statement, _spread(found), report.judge(held == RUNS)))
+    report.add(("Lesson", "Slow form against fix", f"Over {RUNS} runs", "Target"), cases)
+    header = ("Lesson", "Timed claims", "Runs in which all held", "Longest run", "Peak memory", "Target")
+    report.add(header, rows, *(f"Did not hold in {failure}" for failure in failures))
+    return report

@@ -1,0 +1,19 @@
+"""A benchmark section's tables, and whether it met its targets."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+from tensor_clinic.display.views import Table
+
+
+@dataclass
+class Report:
+    tables: list[Table] = field(default_factory=list)
+    missed: int = 0
+
+    def judge(self, met: object) -> str:
+        self.missed += not met
+        return "met" if met else "**MISSED**"
+
+    def add(self, columns: Sequence[str], rows: Sequence[Sequence[object]], *notes: str) -> None:
+        self.tables.append(Table(columns, rows, notes))

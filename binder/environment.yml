@@ -1,0 +1,23 @@
+# Binder ignores the root environment.yml when this folder exists. tests/test_setup_files.py keeps them in step.
+channels:
+  - conda-forge
+dependencies:
+  - python=3.12
+  - pytorch-cpu=2.13.0
+  - cloudpickle>=3.0
+  - matplotlib-base>=3.9
+  - numba>=0.61
+  - numpy>=2.1
+  - pandas>=2.2.2
+  - psutil>=5.9.5
+  - scipy>=1.14.1
+  - threadpoolctl>=3.5
+  - tqdm>=4.66
+  - ipykernel>=6.29
+  - jupyterlab  # Binder chooses its version
+  - jupytext>=1.16
+  - nbclient>=0.10
+  - pip
+  - pip:
+      - apache-tvm>=0.27  # not on conda-forge
+      - opencv-python-headless>=4.10.0.84  # the same decoder as in the pip set-up, and no Qt

@@ -1,0 +1,1 @@
+"""The fixes, one topic a file. They import nothing from this package, so they can be pasted anywhere."""

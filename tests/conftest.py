@@ -1,0 +1,21 @@
+import sys
+
+import hypothesis
+import pytest
+
+from tensor_clinic.course.needs import missing
+
+hypothesis.settings.register_profile(
+    "seeded", derandomize=True, deadline=None, database=None, max_examples=150
+)
+hypothesis.settings.load_profile("seeded")
+
+
+@pytest.fixture
+def tvm():
+    """TVM has wheels for Linux, so there its absence is a failure and not a skip."""
+    if sys.platform != "linux" and missing("tvm"):
+        pytest.skip(missing("tvm"))
+    import tvm
+
+    return tvm

@@ -1,0 +1,214 @@
+import gc
+import math
+
+import numpy as np
+import pytest
+import torch
+from hypothesis import given
+from hypothesis import strategies as st
+from hypothesis.extra import numpy as hnp
+
+import tensor_clinic as tc
+from tensor_clinic.timing import calls, compare, ratios
+from tensor_clinic.timing.agreement import difference, snapshot
+
+
+def quick(variants, **options):
+    return tc.compare(variants, budget=0.005, **options)
+
+
+@pytest.fixture
+def costing(monkeypatch):
+    """Functions that move a pretend clock, so that timings have exact expected values."""
+
+    class Clock:
+        now = 0.0
+
+        def perf_counter(self):
+            return self.now
+
+    clock = Clock()
+    monkeypatch.setattr(calls, "time", clock)
+    monkeypatch.setattr(compare, "time", clock)
+
+    def make(seconds, first=None):
+        queue = [first] if first else []
+
+        def fn(*_):
+            clock.now += queue.pop() if queue else seconds
+            return 1
+
+        return fn
+
+    make.clock = clock
+    return make
+
+
+def test_times_ratio_and_first_call(costing):
+    result = tc.compare({"slow": costing(0.004), "fast": costing(0.001, first=3)})
+    assert result.seconds == pytest.approx({"slow": 0.004, "fast": 0.001})
+    assert result.first_call["fast"] == pytest.approx(3)
+    gain = result.speedup("fast", over="slow")
+    assert (gain.low, gain.estimate, gain.high) == pytest.approx((4, 4, 4))
+    assert gain.clear
+    assert costing.clock.now - 3 == pytest.approx(1, abs=0.1)
+    assert list(result.to_frame().index) == ["slow", "fast"]
+    assert "4× faster" in str(result)
+
+
+def test_a_difference_under_five_percent_is_not_clear(costing):
+    assert not tc.compare({"a": costing(0.00104), "b": costing(0.001)}).speedup("b").clear
+
+
+def test_slow_calls_get_three_rounds_and_setup_is_untimed(costing):
+    result = tc.compare({"a": costing(5)}, setup=costing(100))
+    assert result.samples["a"] == pytest.approx([5, 5, 5])
+
+
+@pytest.mark.parametrize("rounds", [3, 5, 6, 9, 50])
+def test_the_interval_covers_the_truth_95_times_in_100(rounds):
+    rng = np.random.default_rng(0)
+    intervals = [ratios.median_interval(rng.lognormal(0, 0.3, rounds)) for _ in range(2000)]
+    assert 0.935 < np.mean([low < 1 < high for low, high in intervals]) < 0.985
+
+
+@pytest.mark.parametrize(
+    ("other", "words"),
+    [
+        (np.ones((3, 1)), r"shape \(3, 1\), expected \(3,\)"),
+        (torch.ones(3), "dtype float32, expected float64"),
+        (np.array([1, np.nan, 1]), r"1 of 3 places, first at \[1\]: nan"),
+        ("text", "a str, expected an array"),
+    ],
+)
+def test_a_different_result_is_named(other, words):
+    with pytest.raises(tc.ResultsDiffer, match=words):
+        quick({"a": lambda: np.ones(3), "b": lambda: other})
+
+
+def test_results_agree_across_libraries(tvm):
+    values = np.array([1, np.nan, np.inf], np.float32)
+    variants = {
+        "numpy": lambda: values,
+        "swapped": lambda: values.astype(">f4"),
+        "torch": lambda: torch.tensor(values, requires_grad=True),
+        "tvm": lambda: tvm.runtime.tensor(values),
+        "buffer": lambda: memoryview(values),
+    }
+    assert quick(variants).unchecked == []
+
+
+@pytest.mark.parametrize("scale", [1e-20, 1, 1e20])
+def test_tolerance_follows_the_scale(scale):
+    x = (np.random.default_rng(0).standard_normal(100) * scale).astype(np.float32)
+    assert difference(snapshot(x * np.float32(1 + 2e-7)), snapshot(x)) is None
+    assert difference(snapshot(x * np.float32(1.001)), snapshot(x))
+
+
+def test_one_huge_entry_does_not_hide_the_rest():
+    assert difference(snapshot([1e30, 1.0, 2.0, 0.0]), snapshot([1e30, 1.0, 2.0, 3.0]))
+
+
+@given(hnp.arrays(hnp.integer_dtypes(), hnp.array_shapes()), st.data())
+def test_any_one_changed_integer_is_found(values, data):
+    changed = values.copy()
+    changed.flat[data.draw(st.integers(0, values.size - 1))] ^= 1
+    assert difference(snapshot(values), snapshot(values.copy())) is None
+    assert " 1 of " in difference(snapshot(changed), snapshot(values))
+
+
+@pytest.mark.parametrize("stale", [0, 2])
+@pytest.mark.parametrize("library", [np, torch])
+def test_a_shared_output_hides_nothing(library, stale):
+    x, out = library.ones(4), library.ones(4) * stale
+
+    def double():
+        return library.multiply(x, 2, out=out)
+
+    for other in (lambda: library.multiply(x, 3, out=out), lambda: out):
+        with pytest.raises(tc.ResultsDiffer):
+            quick({"a": double, "b": other})
+    assert quick({"a": double, "b": lambda: library.add(x, x, out=out)}).unchecked == []
+
+
+def test_a_mutated_input_hides_nothing_and_is_put_back():
+    x = np.array([-1.0, 2.0])
+    with pytest.raises(tc.ResultsDiffer, match="does not agree"):
+        quick({"in place": lambda: np.maximum(x, 0, out=x), "forgot": lambda: x.copy()})
+    with pytest.raises(tc.ResultsDiffer, match="'in place' changes x"):
+        quick({"fresh": lambda: x * 2, "in place": lambda: np.multiply(x, 2, out=x)})
+    assert x.tolist() == [-1, 2]
+    assert (
+        quick({"fresh": lambda a: a * 2, "in place": lambda a: a.__imul__(2)}, setup=x.copy).unchecked == []
+    )
+
+
+def test_none_shows_as_unchecked():
+    assert "Results unchecked: c." in str(quick({"a": lambda: 1, "b": lambda: 1, "c": lambda: None}))
+
+
+@pytest.mark.parametrize(
+    ("variants", "words"),
+    [
+        ({}, "empty"),
+        ([len], "must be a dict"),
+        ({"a": 3}, "not a function"),
+        ({"a": lambda x: x}, "needs arguments"),
+    ],
+)
+def test_bad_variants(variants, words):
+    with pytest.raises((TypeError, ValueError), match=words):
+        tc.compare(variants)
+
+
+@pytest.mark.parametrize("budget", [0, -1, math.nan, math.inf, "1"])
+def test_bad_budget(budget):
+    with pytest.raises(ValueError, match="budget"):
+        tc.compare({"a": int}, budget=budget)
+
+
+def test_sweep_runs_each_value_inside_its_context():
+    seen = {}
+
+    def make(n):
+        return {"a": lambda: seen.setdefault(n, torch.get_num_threads())}
+
+    result = tc.sweep(make, [1, 3], within=tc.limit_threads, budget=0.005)
+    assert seen == {1: 1, 3: 3}
+    assert result.to_frame()["value"].tolist() == [1, 3]
+    with pytest.raises(ValueError, match="the variants at 2"):
+        tc.sweep(lambda n: {str(n): int}, [1, 2], budget=0.005)
+
+
+@pytest.mark.parametrize("error", [ZeroDivisionError, KeyboardInterrupt])
+@pytest.mark.parametrize(
+    "measure",
+    [
+        lambda fn: tc.compare({"a": fn}),
+        lambda fn: tc.sweep(lambda _: {"a": fn}, [3], within=tc.limit_threads),
+        tc.trace,
+        tc.count_ops,
+    ],
+)
+def test_an_exception_comes_through_and_leaves_nothing(measure, error):
+    def settings():
+        return gc.isenabled(), list(gc.callbacks), torch.get_num_threads(), torch.autograd._profiler_enabled()
+
+    def failing():
+        raise error
+
+    before = settings()
+    with pytest.raises(error) as caught:
+        measure(failing)
+    assert caught.traceback[-1].name == "failing"
+    assert settings() == before
+
+
+def test_claims_hold_fail_or_are_noisy_and_never_raise():
+    gain = ratios.Speedup("b", "a", 4, 3, 5)
+    assert str(tc.claim("x", gain.at_least(2))).startswith("✓ Holds")
+    assert "Too noisy" in str(tc.claim("x", gain.at_least(4)))
+    assert "Not on this machine" in str(tc.claim("x", gain.at_least(6)))
+    assert "4× faster" in str(tc.claim("x", gain.at_least(6)))
+    assert "could not be judged" in str(tc.claim("x", np.ones(2)))
+    assert not tc.claim("x", lambda: False)

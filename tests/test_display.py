@@ -1,0 +1,44 @@
+import threading
+
+import pytest
+
+from tensor_clinic.display import charts, progress, units
+from tensor_clinic.display.views import Note, Table
+
+
+@pytest.mark.parametrize(
+    ("seconds", "text"),
+    [(90, "90 s"), (0.00198, "1.98 ms"), (0.0009996, "1 ms"), (5.5e-5, "55 µs"), (0, "0 s")],
+)
+def test_durations(seconds, text):
+    assert units.duration(seconds) == text
+
+
+def test_a_users_text_stays_text():
+    name = '<b onclick="x">$\\frac$'
+    chart = charts.bars(name, {"": {name: charts.Bar(1, name, "fix")}})
+    for view in (Table([name], [[name]], [name]), Note(name, name), chart):
+        html = view.bundle()[0]["text/html"]
+        assert "<b onclick" not in html
+        assert "&lt;b onclick=&quot;x&quot;&gt;" in html
+
+
+def test_the_bar_appears_during_one_long_step_and_is_removed(monkeypatch):
+    published, drawn = [], threading.Event()
+
+    def publish(bar, data):
+        bar.shown = True
+        published.append(data["text/html"])
+        drawn.set()
+
+    monkeypatch.setattr(progress, "in_notebook", lambda: True)
+    monkeypatch.setattr(progress._Bar, "_publish", publish)
+    monkeypatch.setattr(progress, "DELAY", 1000)
+    with progress.progress("Quick") as advance:
+        advance(0.5)
+    assert published == []
+    monkeypatch.setattr(progress, "DELAY", 0)
+    with progress.progress("Slow"):
+        assert drawn.wait(10)
+    assert published[0].startswith("<progress></progress> Slow")
+    assert published[-1] == ""
