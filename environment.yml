@@ -19,6 +19,8 @@ dependencies:
   - jupytext>=1.16
   - nbclient>=0.10
   - hypothesis>=6.100
+  - pillow>=10.4
+  - pyarrow>=17
   - pytest>=8
   - pyyaml>=6
   - pip

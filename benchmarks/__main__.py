@@ -8,7 +8,7 @@ import re
 import tensor_clinic as tc
 from tools.lessons import ROOT
 
-SECTIONS = ("compare", "lessons")
+SECTIONS = ("compare", "conversions", "floor", "lessons")
 PAGE = ROOT / "docs" / "benchmarks.md"
 
 

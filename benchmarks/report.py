@@ -3,7 +3,14 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
+from tensor_clinic.display.units import number, times
 from tensor_clinic.display.views import Table
+from tensor_clinic.timing.ratios import Speedup
+
+
+def ratio_text(ratio: Speedup) -> str:
+    """A ratio with its 95% interval."""
+    return f"{times(ratio.estimate)} ({number(ratio.low)}–{number(ratio.high)})"
 
 
 @dataclass

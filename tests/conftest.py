@@ -11,7 +11,7 @@ hypothesis.settings.register_profile(
 hypothesis.settings.load_profile("seeded")
 
 
-@pytest.fixture
+@pytest.fixture(scope="session")
 def tvm():
     """TVM has wheels for Linux, so there its absence is a failure and not a skip."""
     if sys.platform != "linux" and missing("tvm"):

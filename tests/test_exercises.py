@@ -3,6 +3,7 @@
 import re
 import statistics
 
+import numba
 import numpy as np
 import pytest
 import torch
@@ -46,6 +47,30 @@ ATTEMPTS = {
         "holds a copy",
         "lambda raw: np.frombuffer(raw, 'f4').reshape(-1, 4)[:, :3]",
         "returns a numpy.ndarray, expected a torch tensor",
+    ),
+    "safe_tensor": (
+        "lambda a: torch.from_numpy(np.array(a, a.dtype.name, order='C'))",
+        "copies an ordinary array",
+        "lambda a: torch.from_numpy(a)",
+        "flipped along its last axis, it raises ValueError",
+    ),
+    "windows": (
+        "lambda s, w: torch.stack([s[i : i + w] for i in range(len(s) - w + 1)])",
+        "holds a copy",
+        "lambda s, w: s.as_strided((len(s) - w + 1, w), (1, 1))",
+        "every other value, it gives other values",
+    ),
+    "fill_batch": (
+        "lambda f, b: torch.from_numpy(np.divide(np.stack(f)[..., ::-1].transpose(0, 3, 1, 2), 255, out=b))",
+        "One call allocates",
+        "lambda f, b: torch.from_numpy(b)",
+        "other values",
+    ),
+    "brightness": (
+        "lambda f, out: np.matmul(f, [0.299, 0.587, 0.114], out=out)",
+        "One call allocates",
+        "lambda f, out: np.multiply(f[..., 1], 1.0, out=out)",
+        "other values",
     ),
     "scale_into": (
         "lambda frame, out: out.copy_(torch.from_numpy(frame / np.float32(255)))",
@@ -100,7 +125,7 @@ def test_every_exercise_is_in_a_lesson_and_every_lesson_has_two():
 
 @pytest.mark.parametrize("name", SOLUTIONS)
 def test_each_kind_of_answer_gets_its_message(name, request):
-    scope = {"np": np, "torch": torch, "tc": tc, "statistics": statistics}
+    scope = {"np": np, "torch": torch, "tc": tc, "statistics": statistics, "numba": numba}
     if all_exercises()[name].needs == "tvm":
         scope["tvm"] = request.getfixturevalue("tvm")
     exec(SOLUTIONS[name], scope)

@@ -12,6 +12,7 @@ import jupytext
 import nbformat
 
 from tensor_clinic.display.views import METADATA_KEY
+from tools import recipe_book
 
 ROOT = Path(__file__).parents[1]
 NOTEBOOKS = ROOT / "notebooks"
@@ -36,12 +37,23 @@ class Lesson:
 
     @property
     def title(self) -> str:
-        return re.findall(r"^# # (.+)$", self.source.read_text(encoding="utf-8"), re.MULTILINE)[0]
+        return re.findall(r"^# # (.+)$", self.text(), re.MULTILINE)[0]
+
+    def text(self) -> str:
+        return self.source.read_text(encoding="utf-8")
+
+
+class RecipeBook(Lesson):
+    """Built and run as a lesson is, from a source that is generated."""
+
+    def text(self) -> str:
+        return recipe_book.notebook_source()
 
 
 def lessons(numbers: Sequence[str] = ()) -> list[Lesson]:
     """The lessons with these numbers, or all of them."""
     known = {lesson.number: lesson for lesson in map(Lesson, sorted((NOTEBOOKS / "source").glob("*.py")))}
+    known["recipes"] = RecipeBook(NOTEBOOKS / "source" / "recipes.py")
     if unknown := [number for number in numbers if number.zfill(2) not in known]:
         raise SystemExit(f"There is no lesson {unknown[0]}. Choose from {', '.join(known)}.")
     return [known[number.zfill(2)] for number in numbers or known]
@@ -63,7 +75,7 @@ def fingerprint(notebook: Any) -> str:
 
 def build(lesson: Lesson) -> Any:
     """The notebook with no outputs. A cell's id comes from its text, so an edit moves no other id."""
-    cells = jupytext.read(lesson.source, fmt="py:percent").cells
+    cells = jupytext.reads(lesson.text(), fmt="py:percent").cells
     cells.append(nbformat.v4.new_markdown_cell("---\n" + _navigation(lesson)))
     seen: list[str] = []
     for cell in cells:

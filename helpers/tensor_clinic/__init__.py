@@ -3,9 +3,13 @@
 Importing this package loads none of torch, Numba, TVM, pandas or matplotlib, and changes no setting.
 """
 
+from tensor_clinic import recipes
+from tensor_clinic.course.points import load_points
 from tensor_clinic.host.machine import machine
 from tensor_clinic.host.pools import limit_threads
 from tensor_clinic.memory.aligned import aligned_empty
+from tensor_clinic.memory.convert import to_numpy, to_tensor, to_tvm
+from tensor_clinic.memory.explain import explain
 from tensor_clinic.memory.overlap import shares_memory
 from tensor_clinic.timing.agreement import ResultsDiffer
 from tensor_clinic.timing.claims import claim
@@ -23,10 +27,16 @@ __all__ = [
     "claim",
     "compare",
     "count_ops",
+    "explain",
     "isolated",
     "limit_threads",
+    "load_points",
     "machine",
+    "recipes",
     "shares_memory",
     "sweep",
+    "to_numpy",
+    "to_tensor",
+    "to_tvm",
     "trace",
 ]

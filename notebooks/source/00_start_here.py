@@ -11,10 +11,13 @@
 # |---|---|
 # | Timings that change from run to run, or seem too good | [01 · Time code without fooling yourself](01_measure.ipynb) |
 # | `torch.tensor(data)` takes seconds | [02 · Build a tensor from a buffer](02_tensor_from_a_buffer.ipynb) |
+# | A conversion gives garbage, a warning about strides or writability, or a crash | [03 · Share memory safely](03_share_memory_safely.ipynb) |
 # | A video loop is fast on most frames and slow on some | [04 · Find the cause of latency spikes](04_latency_spikes.ipynb) |
 # | A `for` loop is slower over a tensor than over a NumPy array | [05 · Replace a per-point loop](05_per_point_loop.ipynb) |
 # | Code that is quick on a laptop crawls on a server or in Docker | [06 · Explain a cast that is slow only on the server](06_slow_on_the_server.ipynb) |
 # | Handing an array to TVM takes as long as running the model | [07 · Hand arrays to TVM without a copy](07_tvm_without_a_copy.ipynb) |
+# | A whole pipeline is slow, or its DataLoader workers misbehave | [09 · Take a video pipeline to the memory floor](09_video_pipeline.ipynb) |
+# | You know the problem, or have an error message, and want the fix | [Recipe book](recipes.ipynb) |
 #
 # **New to this?** Read on, then take 01, 02 and 05. They hold the ideas that the others build on. Every lesson also runs on its own.
 #

@@ -209,7 +209,8 @@ contenders = {
     "Numba, parallel": lambda: numba_parallel(points, transform),
 }
 if has("compiler"):
-    compiled = torch.compile(vectorised_torch, options={"compile_threads": 1})
+    frugal = {"compile_threads": 1, "cpp_cache_precompile_headers": False}  # less memory while it compiles
+    compiled = torch.compile(vectorised_torch, options=frugal)
     contenders["torch.compile"] = lambda: compiled(points_t, transform_t)
 
 final = tc.compare(contenders, budget=4)

@@ -35,6 +35,7 @@ _NEEDS: dict[str, tuple[Callable[[], bool], str]] = {
         lambda: platform.libc_ver()[0] == "glibc" and counts_page_faults(),
         "This experiment needs Linux's usual allocator (glibc) and its page fault counter.",
     ),
+    "fork": (lambda: sys.platform == "linux", "This experiment needs Linux, where workers are forked."),
     "affinity": (
         lambda: hasattr(os, "sched_getaffinity") and len(os.sched_getaffinity(0)) > 1,
         "This experiment needs Linux and at least two CPUs.",
@@ -54,6 +55,7 @@ def overview() -> Table:
         "A C++ compiler (lesson 05)": "compiler",
         "Linux with two CPUs (lesson 06)": "affinity",
         "TVM (lesson 07)": "tvm",
+        "Forked workers (lesson 09)": "fork",
     }
     # Loading TVM takes seconds and 200 MB, so here it is only looked for.
     lacks = {

@@ -43,6 +43,18 @@ def buffer_routes() -> Picture:
     )
 
 
+def ownership() -> Picture:
+    buffer = ("the buffer:\nits bytes", "neutral")
+    return diagrams.routes(
+        "What keeps a shared tensor's memory valid?",
+        {
+            "owner": [("a bytearray", "floor"), "allocates\nand frees", buffer],
+            "one view": [("a NumPy array", "fix"), "holds\nand locks", ("that bytearray", "floor")],
+            "another": [("a tensor", "fix"), "holds", ("that NumPy array", "fix")],
+        },
+    )
+
+
 def page_routes() -> Picture:
     return diagrams.routes(
         "Why can the same request for memory be cheap or dear?",

@@ -19,7 +19,6 @@ def open_video(path: str | os.PathLike[str]) -> Callable[[], np.ndarray]:
     capture = cv2.VideoCapture()
 
     def restart() -> np.ndarray:
-        # Opened afresh, because not every format can seek.
         found, frame = capture.read() if capture.open(str(file)) else (False, None)
         if frame is None or not found:
             raise ValueError(
@@ -35,6 +34,9 @@ def open_video(path: str | os.PathLike[str]) -> Callable[[], np.ndarray]:
 
     def read_frame() -> np.ndarray:
         found, frame = capture.read()
+        # Rewind if the format allows it: a new decoder's threads would fault pages in while we measure.
+        if not found and capture.set(cv2.CAP_PROP_POS_FRAMES, 0):
+            found, frame = capture.read()
         return frame if found else restart()
 
     return read_frame

@@ -45,10 +45,12 @@ def _human_ticks(axis: Any, unit: Format) -> None:
     axis.set_minor_formatter(NullFormatter())
 
 
-def _bar_panel(axes: Any, names: list[str], panel: Mapping[str, Bar], unit: Format, room: float) -> None:
+def _bar_panel(
+    axes: Any, names: list[str], panel: Mapping[str, Bar], unit: Format, room: float, linear: bool
+) -> None:
     values = [bar.value for bar in panel.values() if bar.value] or [1.0]
     low, high = min(values), max(values)
-    log = high / low > 30
+    log = high / low > 30 and not linear
     left = low / 3 if log else 0.0
     if log:
         axes.set_xscale("log")
@@ -71,14 +73,16 @@ def _bar_panel(axes: Any, names: list[str], panel: Mapping[str, Bar], unit: Form
     axes.set_xticks([tick for tick in axes.get_xticks() if left <= tick <= high * (3 if log else 1.2)])
 
 
-def bars(title: str, panels: Mapping[str, Mapping[str, Bar]], unit: Format = duration) -> Picture:
-    """Labelled horizontal bars, in panels side by side that share their row names."""
+def bars(
+    title: str, panels: Mapping[str, Mapping[str, Bar]], unit: Format = duration, *, linear: bool = False
+) -> Picture:
+    """Labelled bars, in panels that share their row names. A wide range gets a log axis, unless `linear`."""
     names = list(dict.fromkeys(name for panel in panels.values() for name in panel))
 
     def draw(figure: Any) -> None:
         row = figure.subplots(1, len(panels), sharey=True, squeeze=False)[0]
         for axes, (heading, panel) in zip(row, panels.items(), strict=True):
-            _bar_panel(axes, names, panel, unit, room=0.6 if len(panels) == 1 else 0.45)
+            _bar_panel(axes, names, panel, unit, room=0.6 if len(panels) == 1 else 0.45, linear=linear)
             axes.set_title(heading)
 
     alt = " ".join(

@@ -1,6 +1,7 @@
 """Everything that depends on the kind of accelerator."""
 
 import sys
+from typing import Any
 
 
 def wait() -> None:
@@ -17,3 +18,19 @@ def device_names() -> list[str]:
     kind = torch.accelerator.current_accelerator()
     count = torch.accelerator.device_count() if kind else 0
     return ["cpu", *(f"{kind.type}:{index}" for index in range(count) if kind)]
+
+
+def resolve(device: Any) -> Any:
+    """A `torch.device` with its index filled in, or an error that lists the devices there are."""
+    import torch
+
+    try:
+        place = torch.device(device)
+    except (RuntimeError, TypeError) as error:
+        raise ValueError(f"{device!r} is not a device: choose from {', '.join(device_names())}") from error
+    if place.type in ("cpu", "meta"):
+        return torch.device(place.type)
+    if f"{place.type}:{place.index or 0}" not in device_names():
+        raise ValueError(f"there is no device {place} here: choose from {', '.join(device_names())}")
+    index = torch.accelerator.current_device_index() if place.index is None else place.index
+    return torch.device(place.type, index)

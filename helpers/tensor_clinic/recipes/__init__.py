@@ -1,1 +1,22 @@
-"""The fixes, one topic a file. They import nothing from this package, so they can be pasted anywhere."""
+"""The fixes, one topic a file. They import nothing from this package, so they can be pasted anywhere.
+
+`point_depths` and `normalize_frame` are public. The rest belong to the recipe book, which book.toml lists.
+"""
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from .depths import point_depths
+    from .frames import normalize_frame
+
+__all__ = ["normalize_frame", "point_depths"]
+_HOMES = {"point_depths": "depths", "normalize_frame": "frames"}
+
+
+def __getattr__(name: str) -> Any:
+    """Load Numba only when a recipe is first asked for."""
+    if name not in _HOMES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    globals()[name] = getattr(importlib.import_module(f"{__name__}.{_HOMES[name]}"), name)
+    return globals()[name]

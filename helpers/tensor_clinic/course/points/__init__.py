@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from tensor_clinic.course.files import existing_file
-from tensor_clinic.course.point_text import parse_points
+from tensor_clinic.course.points.table import parse_points
 from tensor_clinic.display.units import size
 
 LARGEST_FILE = 100_000_000  # bytes

@@ -1,0 +1,197 @@
+"""Read whatever people hold as a Block, sharing its memory where there is memory to share.
+
+`casting` says that the caller named a dtype, and so accepts rounding.
+"""
+
+import mmap
+import numbers
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from tensor_clinic.memory import tables
+from tensor_clinic.memory.blocks import Block, Pieces, common_dtype, locked, require_numbers
+from tensor_clinic.memory.kinds import is_a, is_torch, is_tvm, type_name
+
+WALKED = "its values are separate Python objects"
+_DLPACK_CPU = 1
+_RAGGED = "its rows are ragged, with shapes {} and {}: pad them to one shape, or convert each on its own"
+_MASKED = "it has masked values, which would become ordinary numbers: choose a fill, as in {}"
+
+
+def _ndarray(array: np.ndarray, casting: bool) -> Block:
+    if type(array) is not np.ndarray:
+        if is_a(array, "numpy.ma", "MaskedArray") and np.ma.is_masked(array):
+            raise ValueError(_MASKED.format("x.filled(np.nan)"))
+        array = np.asarray(array)
+    if array.dtype.kind == "O":
+        return _sequence(array.tolist(), casting) if array.ndim else read(array.item(), casting)
+    require_numbers(array.dtype)
+    return Block(array if array.base is None else locked(array))
+
+
+def _tensor(tensor: Any, casting: bool) -> Block:
+    import torch
+
+    if tensor.is_meta:
+        raise ValueError("a meta tensor has a shape and no values: load or compute it on a real device")
+    if is_a(tensor, "torch.masked", "MaskedTensor"):
+        raise ValueError(_MASKED.format("x.to_tensor(float('nan'))"))
+    if tensor.is_nested:
+        return _sequence(tensor.unbind(), casting)
+    guarded, apart = tensor.requires_grad, ""
+    if guarded:
+        tensor = tensor.detach()
+    if tensor.is_quantized:
+        tensor, apart = tensor.dequantize(), "it is quantized, so its bytes are not its values"
+    elif tensor.layout != torch.strided:
+        tensor, apart = tensor.to_dense(), "it is sparse, or not laid out as an array"
+    elif tensor.is_conj() or tensor.is_neg():
+        tensor, apart = (
+            tensor.resolve_conj().resolve_neg(),
+            "a conjugation or negation is still pending on it",
+        )
+    try:
+        array = tensor.numpy()  # from here on, torch refuses to resize it
+    except TypeError:  # on a GPU, or of a dtype that NumPy lacks
+        return Block(tensor.requires_grad_(guarded and not apart), apart)
+    if guarded and not apart:
+        array.flags.writeable = (
+            False  # autograd cannot see a write from outside, and would give wrong gradients
+        )
+    return Block(array, apart)
+
+
+def _buffer(view: memoryview) -> Block:
+    if view.format.lstrip("<>=@!") in ("w", "u"):
+        require_numbers(np.dtype(str))
+    try:
+        array = np.asarray(view)  # it keeps the view, which locks the owner
+    except (ValueError, NotImplementedError, RuntimeError):
+        raise TypeError(
+            f"its buffer format {view.format!r} is not one of numbers. For a pointer, give the length: "
+            "np.ctypeslib.as_array(pointer, shape)"
+        ) from None
+    if array.dtype == "S1":  # C's char
+        return Block(array.view(np.uint8), untyped=True)
+    require_numbers(array.dtype)
+    plain = isinstance(view.obj, bytes | bytearray | mmap.mmap) or is_a(view.obj, "pyarrow", "Buffer")
+    if plain or type(view.obj).__name__ == "_BytesIOBuffer":
+        return Block(array, untyped=view.format == "B" or is_a(view.obj, "pyarrow", "Buffer"))
+    # A view that was cast down to bytes has forgotten what they mean.
+    return Block(array, untyped=view.format == "B" and memoryview(view.obj).itemsize > 1)
+
+
+def _numbers(items: Sequence[Any], casting: bool) -> np.ndarray:
+    array = np.array(items)
+    inexact = array.dtype.kind == "O"  # huge integers, decimals or fractions
+    if array.dtype.kind == "f" and (large := abs(array) >= np.float64(2**53)).any():
+        pairs = zip(np.array(items, object)[large], array[large].tolist(), strict=True)
+        inexact = any(isinstance(given, numbers.Integral) and int(given) != kept for given, kept in pairs)
+    if inexact and not casting:
+        raise ValueError("no one dtype holds all of its numbers exactly: pass dtype= to round them")
+    return array.astype(np.float64) if array.dtype.kind == "O" else array
+
+
+def _is_number(kind: type) -> bool:
+    return issubclass(kind, numbers.Number | np.bool_) and not issubclass(kind, np.timedelta64)
+
+
+def _sequence(items: Sequence[Any], casting: bool) -> Block:
+    kinds = set(map(type, items))
+    if all(map(_is_number, kinds)):
+        return Block(_numbers(items, casting), WALKED)
+    if kinds <= {list, tuple} and all(map(_is_number, {type(value) for row in items for value in row})):
+        if len(lengths := set(map(len, items))) > 1:
+            raise ValueError(_RAGGED.format((min(lengths),), (max(lengths),)))
+        return Block(_numbers(items, casting), WALKED)
+    parts = items
+    if kinds != {np.ndarray} or any(dtype.kind == "O" for dtype in {item.dtype for item in items}):
+        parts = [on_host(read(item, casting)) for item in items]
+    shape, *others = dict.fromkeys([part.shape for part in parts])
+    if others:
+        raise ValueError(_RAGGED.format(shape, others[0]))
+    rows = parts if shape else [part.reshape(1) for part in parts]
+    pieces = Pieces(rows, (len(parts), *shape), common_dtype(parts, casting))
+    return Block(pieces, WALKED if kinds <= {list, tuple} else "its items are separate blocks of memory")
+
+
+def on_host(block: Block) -> np.ndarray:
+    """The block as one NumPy array. A dtype that NumPy lacks is widened, which changes no value."""
+    if isinstance(block.data, Pieces):
+        array = np.empty(block.data.shape, block.data.dtype)
+        block.data.fill(array)
+        return array
+    if isinstance(block.data, np.ndarray):
+        return block.data
+    tensor = block.data.detach().cpu()
+    try:
+        return tensor.numpy()
+    except TypeError:
+        return (tensor.cfloat() if tensor.is_complex() else tensor.float()).numpy()
+
+
+def _image(image: Any) -> Block:
+    array = np.asarray(image)
+    if array.dtype == bool:
+        array = array.view(np.uint8) != 0  # PIL stores True as 255, and torch would compute with that
+    return Block(array, "PIL keeps its pixels in a layout of its own")
+
+
+def _dlpack(obj: Any, casting: bool) -> Block:
+    if not hasattr(obj, "__dlpack_device__") or obj.__dlpack_device__()[0] == _DLPACK_CPU:
+        try:
+            return Block(np.from_dlpack(obj))
+        except (RuntimeError, BufferError):  # a dtype that NumPy lacks
+            pass
+    if min(getattr(obj, "strides", None) or [0]) < 0:  # torch would abort the process
+        raise ValueError("it has a negative stride, which torch cannot import: make it contiguous first")
+    import torch
+
+    return _tensor(torch.from_dlpack(obj), casting)
+
+
+def _array_like(obj: Any, casting: bool) -> Block:
+    first, second = np.asanyarray(obj), np.asanyarray(obj)
+    block = _ndarray(first, casting)
+    if block.apart or first.size == 0 or np.may_share_memory(first, second):
+        return block
+    return Block(block.data, "it makes a new array each time that it is asked for one")
+
+
+def read(obj: Any, casting: bool = False) -> Block:
+    if isinstance(obj, np.ndarray):
+        return _ndarray(obj, casting)
+    if is_torch(obj):
+        return _tensor(obj, casting)
+    if isinstance(obj, list | tuple):
+        return _sequence(obj, casting)
+    if isinstance(obj, str | np.generic):
+        require_numbers(np.asarray(obj).dtype)
+    if _is_number(type(obj)):
+        return Block(_numbers([obj], casting).reshape(()), WALKED)
+    try:
+        view = memoryview(obj)
+    except (TypeError, BufferError):
+        pass
+    else:
+        return _buffer(view)
+    if is_tvm(obj):
+        return _dlpack(obj, casting)
+    if (block := tables.read(obj, casting, read)) is not None:
+        return block
+    if is_a(obj, "PIL.Image", "Image"):
+        return _image(obj)
+    on_device = hasattr(obj, "__dlpack_device__") and obj.__dlpack_device__()[0] != _DLPACK_CPU
+    if not on_device and any(hasattr(obj, f"__array{way}__") for way in ("", "_interface", "_struct")):
+        return _array_like(obj, casting)
+    if hasattr(obj, "__dlpack__"):
+        return _dlpack(obj, casting)
+    if isinstance(obj, Sequence):
+        return _sequence(list(obj), casting)
+    if obj is None or type(obj).__name__ in ("NAType", "NaTType"):
+        raise ValueError("it holds a missing value (None or NA): fill it in, or use NaN")
+    raise TypeError(
+        f"a {type_name(obj)} is not an array: pass a buffer, an array, or a list of numbers or arrays"
+    )

@@ -1,0 +1,21 @@
+"""Thread pools that fit the machine."""
+
+import os
+from pathlib import Path
+
+import numpy as np
+import torch
+
+
+def size_torch_pool() -> None:
+    cpus = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    root = Path("/sys/fs/cgroup")
+    files = [root / "cpu.max", root / "cpu/cpu.cfs_quota_us", root / "cpu/cpu.cfs_period_us"]  # v2, then v1
+    limit = [word for file in files if file.exists() for word in file.read_text().split()]
+    if limit and limit[0].isdigit():  # "max" or -1 means no limit
+        cpus = min(cpus, max(1, int(limit[0]) // int(limit[1])))
+    torch.set_num_threads(min(cpus, torch.get_num_threads()))
+
+
+def cast_small_image(image: np.ndarray) -> torch.Tensor:
+    return torch.from_numpy(image.astype(np.float32))  # NumPy's cast wakes no threads
