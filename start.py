@@ -6,6 +6,7 @@ old Python gets as far as being told that it is too old.
 
 import argparse
 import hashlib
+import importlib.util
 import os
 import shutil
 import subprocess
@@ -27,6 +28,7 @@ COMMANDS = {
     "setup": ("only set up", []),
     "test": ("run the tests, every lesson included", ["pytest"]),
     "run": ("run lessons from their sources: run [NN...] [--update]", ["tools.run"]),
+    "gpu": ("run the GPU cells and tests, and record them: gpu [FOLDER]", ["tools.gpu"]),
     "bench": ("measure the course against its targets: bench [SECTION...]", ["benchmarks"]),
 }
 
@@ -92,6 +94,7 @@ def launch(python: Path, arguments: "list[str]") -> int:
     env = dict(os.environ, PYTHONPATH=os.pathsep.join(filter(None, paths)), PYTHONUTF8="1")
     env["PATH"] = os.pathsep.join([str(python.parent), env.get("PATH", "")])
     command = [str(python), "-m", *arguments]
+    env["TENSOR_CLINIC_CALLED_FROM"] = os.getcwd()
     os.chdir(ROOT)
     if os.name != "nt":
         os.execve(python, command, env)  # so that Ctrl+C and signals reach the command itself
@@ -115,7 +118,9 @@ def main(argv: "list[str]") -> int:
         parser.error(f"there is no command {command!r}: choose from {', '.join(COMMANDS)}")
     if command in ("lab", "setup"):
         parser.parse_known_args(words)  # answers --help
-    install = "--no-install" not in argv
+    # A GPU machine often has its own torch and no way to install anything.
+    as_it_is = command == "gpu" and not STAMP.exists() and importlib.util.find_spec("torch")
+    install = "--no-install" not in argv and not as_it_is
     try:
         if install:
             set_up(again=command == "setup")

@@ -6,7 +6,7 @@ import importlib
 import re
 
 import tensor_clinic as tc
-from tools.lessons import ROOT
+from tools.sources import ROOT
 
 SECTIONS = ("compare", "conversions", "floor", "lessons")
 PAGE = ROOT / "docs" / "benchmarks.md"

@@ -39,7 +39,7 @@ def _best(result: tc.Comparison, *libraries: str) -> str | None:
 def _large(make: Make) -> tuple[tc.Comparison, int]:
     tc.limit_threads()
     forms = make()
-    return tc.compare(forms, budget=8), python_bytes(forms["recipe"])
+    return tc.compare(forms, budget=15), python_bytes(forms["recipe"])
 
 
 def _against_numpy(crowded: bool) -> dict[str, tc.Comparison]:

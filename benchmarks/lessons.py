@@ -6,7 +6,7 @@ from typing import Any
 
 from benchmarks.report import Report
 from tensor_clinic.display.units import duration, size, times
-from tools import lessons, outputs
+from tools import notebooks, outputs, sources
 from tools.execute import Run, execute
 
 RUNS = 5
@@ -23,11 +23,11 @@ CASES = {
 }
 
 
-def run_cold(lesson: lessons.Lesson) -> Run:
+def run_cold(lesson: sources.Lesson) -> Run:
     with tempfile.TemporaryDirectory() as cache:
         # torch.compile keeps its precompiled headers under the temporary folder, apart from its cache.
         empty = dict.fromkeys(("TORCHINDUCTOR_CACHE_DIR", "NUMBA_CACHE_DIR", "TMPDIR"), cache)
-        run = execute(lessons.build(lesson), empty)
+        run = execute(notebooks.build(lesson), empty)
     print(f"{lesson.name}: {duration(run.seconds)}, {size(run.peak_bytes)} {run.error or ''}", flush=True)
     return run
 
@@ -40,7 +40,7 @@ def _spread(claims: list[dict[str, Any]]) -> str:
 
 def measure() -> Report:
     report, rows, cases, failures = Report(), [], [], []
-    for lesson in lessons.lessons():
+    for lesson in sources.lessons():
         runs = [run_cold(lesson) for _ in range(RUNS)]
         claims = [claim for run in runs for claim in outputs.marked(run.notebook, "claim")]
         failures += [f"{lesson.number}: {c['statement']} ({c['seen']})" for c in claims if not c["holds"]]

@@ -141,14 +141,21 @@ def frame_forms(height: int, width: int, *, rivals: bool = True) -> Forms:
         return forms
     planes_t, shift_t, scale_t, out_t = map(torch.from_numpy, (planes, shift, scale, out))
     bias_t = -shift_t * scale_t
-    compiled = _compiled(lambda p, o: o.copy_((p - shift_t) * scale_t))
+    pixels, targets = torch.from_numpy(frame).view(-1, 3), [torch.from_numpy(p.ravel()) for p in out]
+    constants = list(zip(SHIFT.tolist(), SCALE.tolist(), strict=True))
+
+    @_compiled
+    def compiled(source: Any, *outputs: Any) -> None:  # three outputs of one loop; a permute is slower
+        for c, (output, (offset, factor)) in enumerate(zip(outputs, constants, strict=True)):
+            output.copy_((source[:, c] - offset) * factor)
+
     options = cv2.dnn.Image2BlobParams()
     options.mean, options.scalefactor, options.size = SHIFT.tolist(), SCALE.tolist(), (width, height)
     blob = out[None]
     return forms | {
         "torch: in place": lambda: out_t.copy_(planes_t).sub_(shift_t).mul_(scale_t),
         "torch: addcmul": lambda: torch.addcmul(bias_t, out_t.copy_(planes_t), scale_t, out=out_t),
-        "torch.compile: fused": lambda: compiled(planes_t, out_t),
+        "torch.compile: fused": lambda: compiled(pixels, *targets) or out,
         "OpenCV: blobFromImage": lambda: cv2.dnn.blobFromImageWithParams(frame, blob, options)[0],
         "TVM: scheduled": _tvm_frame(frame, out),
         **_floors(frame.ravel(), out.ravel()),

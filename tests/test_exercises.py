@@ -11,16 +11,16 @@ import torch
 import tensor_clinic as tc
 from tensor_clinic.course import check
 from tensor_clinic.course.exercises import all_exercises
-from tools import lessons
+from tools import notebooks, sources
 
 
 def solutions(lesson):
-    text = "\n".join(cell.source for cell in lessons.build(lesson).cells)
+    text = "\n".join(cell.source for cell in notebooks.build(lesson).cells)
     blocks = re.findall(r"<summary>Solution</summary>.*?```python\n(.*?)```", text, re.DOTALL)
     return dict(zip(re.findall(r'check\("(\w+)"', text), blocks, strict=True))
 
 
-SOLUTIONS = {name: code for lesson in lessons.lessons() for name, code in solutions(lesson).items()}
+SOLUTIONS = {name: code for lesson in sources.lessons() for name, code in solutions(lesson).items()}
 
 # For each exercise: a right but slow answer with its message, then a fast but wrong one with its message.
 ATTEMPTS = {
@@ -72,6 +72,18 @@ ATTEMPTS = {
         "lambda f, out: np.multiply(f[..., 1], 1.0, out=out)",
         "other values",
     ),
+    "half_size": (
+        "lambda frame, send: send(torch.from_numpy(frame) / 255)[::2, ::2]",
+        "sends 24.9 MB, where 1.56 MB would do",
+        "lambda frame, send: send(torch.from_numpy(frame)[::2, ::2])",
+        "dtype uint8, expected float32",
+    ),
+    "accuracy": (
+        "lambda b: sum((s.argmax(1) == t).sum().item() for s, t in b) / sum(len(t) for _, t in b)",
+        "back 20 times",
+        "lambda b: (sum((s.argmax(1) == t).double().mean() for s, t in b) / len(b)).item()",
+        "it gives the value",
+    ),
     "scale_into": (
         "lambda frame, out: out.copy_(torch.from_numpy(frame / np.float32(255)))",
         "allocates 6.2",
@@ -120,7 +132,7 @@ ATTEMPTS = {
 
 def test_every_exercise_is_in_a_lesson_and_every_lesson_has_two():
     assert SOLUTIONS.keys() == ATTEMPTS.keys() == all_exercises().keys()
-    assert all(len(solutions(lesson)) >= 2 for lesson in lessons.lessons()[1:] if lesson.number.isdigit())
+    assert all(len(solutions(lesson)) >= 2 for lesson in sources.lessons()[1:] if lesson.number.isdigit())
 
 
 @pytest.mark.parametrize("name", SOLUTIONS)

@@ -83,7 +83,7 @@ def test_large_odd_sizes_write_the_output_and_nothing_else(parallel):
 def test_the_inner_loops_use_vector_instructions():
     point_depths(np.ones((4, 3)), np.eye(3))
     normalize_frame(np.ones((2, 2, 3), np.uint8), MEAN, STD)
-    assert any(" x double>" in code for code in depths._depths_flat.inspect_llvm().values())
+    assert any(" x double>" in code for code in depths._depths_run.inspect_llvm().values())
     assert any(" x float>" in code for code in frames._normalize_run.inspect_llvm().values())
 
 

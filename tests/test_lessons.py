@@ -7,27 +7,28 @@ import nbformat
 import pytest
 
 from tensor_clinic.course import files, recorded
-from tools import lessons, outputs
+from tensor_clinic.course.needs import GPU_NEEDS
+from tools import notebooks, outputs, sources
 from tools.execute import Run, execute
 from tools.run import publish
 
-each_lesson = pytest.mark.parametrize("lesson", lessons.lessons(), ids=lambda lesson: lesson.name)
+each_lesson = pytest.mark.parametrize("lesson", sources.lessons(), ids=lambda lesson: lesson.name)
 
 
 @each_lesson
 def test_it_runs_and_its_counted_claims_hold(lesson):
-    run = execute(lessons.build(lesson))
+    run = execute(notebooks.build(lesson))
     assert run.error is None, run.error
     assert outputs.blemishes(run.notebook) == []
     assert outputs.marked(run.notebook, "claim")
     assert {e["status"] for e in outputs.marked(run.notebook, "exercise")} <= {"unsolved", "unchecked"}
     if sys.platform == "linux":
-        assert {skip["need"] for skip in outputs.marked(run.notebook, "skip")} <= {"gpu"}
+        assert {skip["need"] for skip in outputs.marked(run.notebook, "skip")} <= GPU_NEEDS
 
 
 @each_lesson
 def test_the_committed_notebook_is_one_clean_run_of_its_source(lesson):
-    committed, built = nbformat.read(lesson.notebook, 4), lessons.build(lesson)
+    committed, built = nbformat.read(lesson.notebook, 4), notebooks.build(lesson)
     advice = f"run `python start.py run {lesson.number} --update`, or set your own edits aside"
     assert [(c.id, c.source) for c in committed.cells] == [(c.id, c.source) for c in built.cells], advice
     code = [cell for cell in committed.cells if cell.cell_type == "code"]
@@ -41,17 +42,17 @@ def test_the_committed_notebook_is_one_clean_run_of_its_source(lesson):
 @each_lesson
 def test_its_links_lead_somewhere(lesson):
     def prose(of):
-        return "\n".join(cell.source for cell in lessons.build(of).cells if cell.cell_type == "markdown")
+        return "\n".join(cell.source for cell in notebooks.build(of).cells if cell.cell_type == "markdown")
 
-    by_file = {other.notebook.name: other for other in lessons.lessons()} | {"": lesson}
+    by_file = {other.notebook.name: other for other in sources.lessons()} | {"": lesson}
     for target, anchor in re.findall(r"\]\(([\w.]*)(?:#([^)]+))?\)", prose(lesson)):
         headings = re.findall(r"^#+ (.+)$", prose(by_file[target]), re.MULTILINE)
         assert not anchor or anchor in [heading.replace(" ", "-") for heading in headings]
 
 
-@pytest.mark.parametrize("lesson", lessons.lessons(["04", "06", "07"]), ids=lambda lesson: lesson.name)
+@pytest.mark.parametrize("lesson", sources.lessons(["04", "06", "07"]), ids=lambda lesson: lesson.name)
 def test_a_machine_that_lacks_things_sees_recorded_runs(lesson):
-    run = execute(lessons.build(lesson), {"TENSOR_CLINIC_WITHOUT": "tvm,glibc,affinity"})
+    run = execute(notebooks.build(lesson), {"TENSOR_CLINIC_WITHOUT": "tvm,glibc,affinity"})
     assert run.error is None, run.error
     guarded = [c for c in run.notebook.cells if re.search(r'has\("(tvm|glibc|affinity)", ', c.source)]
     assert guarded
@@ -61,7 +62,7 @@ def test_a_machine_that_lacks_things_sees_recorded_runs(lesson):
 
 
 def test_a_source_runs_as_a_script(tmp_path):
-    source = lessons.lessons(["00"])[0].source
+    source = sources.lessons(["00"])[0].source
     printed = subprocess.check_output([sys.executable, "-X", "utf8", source], cwd=tmp_path, encoding="utf-8")
     assert "from_numpy: [99.0, 2.0, 3.0]" in printed
 
@@ -71,11 +72,11 @@ def scratch_lesson(tmp_path):
     source = tmp_path / "source" / "99_scratch.py"
     source.parent.mkdir()
     source.write_text("# %%\nx = 1\n")
-    return lessons.Lesson(source)
+    return sources.Lesson(source)
 
 
 def test_update_never_writes_over_edits(scratch_lesson):
-    run = Run(lessons.build(scratch_lesson))
+    run = Run(notebooks.build(scratch_lesson))
     assert publish(scratch_lesson, run) == publish(scratch_lesson, run) == []
     edited = scratch_lesson.notebook.read_text().replace("x = 1", "x = 2")
     scratch_lesson.notebook.write_text(edited)
@@ -88,7 +89,7 @@ def test_a_failed_claim_a_warning_or_a_path_is_not_published(scratch_lesson):
         "# %%\nimport os, sys, tensor_clinic as tc\nprint(os.getcwd())\nprint('!', file=sys.stderr)\n"
         "# %%\ntc.claim('no', False, timed=True)\n"
     )
-    reasons = publish(scratch_lesson, execute(lessons.build(scratch_lesson)))
+    reasons = publish(scratch_lesson, execute(notebooks.build(scratch_lesson)))
     assert {r.partition(":")[0] for r in reasons[:-1]} == {
         "local path",
         "error or warning",

@@ -84,6 +84,7 @@ def test_gaps_are_nan_even_in_the_first_row(load):
         ("1,2,3\n7,8,9\n4,5", "line 3 has 2 values"),
         ("1,2,3\n7,8,9\n4", "line 3 has 1 values"),
         ("1,2,3\n4,five,6\n7,8,9", "line 2, 'five' is not a number"),
+        ("#DIV/0!,2,3\n4,5,6", "line 1, '#DIV/0!' is not a number"),
         ("1,2x,3\n4,5,6\n7,8,9", "line 1, '2x' is not a number"),
         ("x,y,z\n1,oops,oops\n4,5,6", "line 2, 'oops' is not a number"),
         ("x,y,z\n1,5,2,5,3,5\n", "decimal commas"),

@@ -16,8 +16,8 @@ from jupyter_client.manager import AsyncKernelManager
 from nbclient import NotebookClient
 from nbclient.exceptions import CellExecutionError, CellTimeoutError, DeadKernelError
 
-from tools.lessons import NOTEBOOKS
 from tools.outputs import mark
+from tools.sources import NOTEBOOKS
 
 
 @dataclass

@@ -1,14 +1,14 @@
 """Read what a notebook's outputs say: its claims, its skips, and anything that must not be published."""
 
 import json
-import re
 import sys
 import tempfile
 from pathlib import Path
 from typing import Any
 
+from tensor_clinic.course.needs import GPU_NEEDS
 from tensor_clinic.display.views import METADATA_KEY
-from tools.lessons import ROOT
+from tools.sources import GUARD, ROOT
 
 LARGEST = 1_000_000  # bytes in a committed notebook
 
@@ -47,7 +47,7 @@ def unfit_to_publish(notebook: Any) -> list[str]:
     timed = [c for c in marked(notebook, "claim") if c["timed"] and not c["holds"]]
     found = blemishes(notebook) + [f"failed timed claim: {c['statement']} ({c['seen']})" for c in timed]
     found += sorted(
-        {f"skipped for want of {s['need']}" for s in marked(notebook, "skip") if s["need"] != "gpu"}
+        {f"skipped for want of {s['need']}" for s in marked(notebook, "skip") if s["need"] not in GPU_NEEDS}
     )
     return found + ["over 1 MB"] * (len(json.dumps(notebook)) > LARGEST)
 
@@ -56,9 +56,14 @@ def recordings(notebook: Any) -> dict[str, list[dict[str, Any]]]:
     """The outputs of each cell that ran under `has(need, recording)`, by the recording's name."""
     found = {}
     for cell in notebook.cells:
-        named = re.search(r'\bhas\("[\w-]+", "([\w-]+)"\)', cell.source)
-        if named and cell.get("outputs") and mark(cell.outputs[0]).get("kind") != "skip":
-            found[named[1]] = [
+        named = GUARD.search(cell.source)
+        if (
+            named
+            and named[1] not in GPU_NEEDS
+            and cell.get("outputs")
+            and mark(cell.outputs[0]).get("kind") != "skip"
+        ):
+            found[named[2]] = [
                 {
                     "data": output.get("data") or {"text/plain": output.text},
                     "metadata": output.get("metadata", {}),

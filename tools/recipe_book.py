@@ -76,12 +76,12 @@ def page() -> str:
 
 def _trial(recipe: Recipe) -> str:
     variants = '{"slow": slow, "fix": fix}'
-    trial = f"show(tc.compare({variants}, budget=0.2))"
+    trial = f"show(tc.compare({variants}, budget=0.8))"
     if not recipe.timed:
         trial = f"agree = not tc.compare({variants}, budget=0.01).unchecked\n"
         trial += 'show(tc.claim("Both give the same result.", agree))'
     functions = [as_function("slow", recipe.slow), as_function("fix", recipe.use)]
-    need = "gpu" if recipe.gpu else "tvm" if "import tvm" in recipe.example_imports else None
+    need = "cuda" if recipe.gpu else "tvm" if "import tvm" in recipe.example_imports else None
     if need is None:
         return "\n\n\n".join([example(recipe), *functions, trial])
     body = "\n\n".join([example(recipe), *functions, trial])
@@ -107,8 +107,9 @@ def notebook_source() -> str:
         prose(_index(lambda recipe: recipe.title.replace(" ", "-"))),
     ]
     for recipe in book():
+        header = '# %% tags=["gpu"]' if recipe.gpu else "# %%"
         untimed = "" if recipe.timed else " The gain depends on conditions, so here we only check the result."
-        cells += [prose(_opening(recipe) + untimed), *(f"# %%\n{code}" for code in _code_cells(recipe))]
+        cells += [prose(_opening(recipe) + untimed), *(f"{header}\n{code}" for code in _code_cells(recipe))]
         cells += [f"# %%\n{_trial(recipe)}", prose(_closing(recipe, ""))]
     return "\n\n".join([*cells, "# %%\nfree_memory(globals())\n"])
 

@@ -4,19 +4,19 @@ import argparse
 
 from tensor_clinic.course import recorded
 from tensor_clinic.display.units import duration, size
-from tools import lessons, outputs
+from tools import notebooks, outputs, sources
 from tools.execute import Run, execute
 
-BUILT = lessons.ROOT / "build" / "notebooks"
+BUILT = sources.ROOT / "build" / "notebooks"
 
 
-def publish(lesson: lessons.Lesson, run: Run) -> list[str]:
+def publish(lesson: sources.Lesson, run: Run) -> list[str]:
     """Replace the lesson's notebook and recordings with this run, or return the reasons not to."""
-    if lessons.was_edited(lesson.notebook):
+    if notebooks.was_edited(lesson.notebook):
         return [f"{lesson.notebook.name} holds edits, so it was left alone. Rename it, and run again."]
     if reasons := outputs.unfit_to_publish(run.notebook):
         return [*reasons, f"{lesson.notebook.name} was left alone."]
-    lessons.write(run.notebook, lesson.notebook)
+    notebooks.write(run.notebook, lesson.notebook)
     if cells := outputs.recordings(run.notebook):
         machine = outputs.marked(run.notebook, "machine")[0]["summary"]
         recorded.save(recorded.FOLDER / f"{lesson.name}.json", machine, cells)
@@ -29,9 +29,9 @@ def main() -> int:
     parser.add_argument("--update", action="store_true", help="also replace the notebooks in notebooks/")
     options = parser.parse_args()
     failed = False
-    for lesson in lessons.lessons(options.numbers):
-        run = execute(lessons.build(lesson))
-        lessons.write(run.notebook, BUILT / lesson.notebook.name)
+    for lesson in sources.lessons(options.numbers):
+        run = execute(notebooks.build(lesson))
+        notebooks.write(run.notebook, BUILT / lesson.notebook.name)
         claims = outputs.marked(run.notebook, "claim")
         held = f"{sum(claim['holds'] for claim in claims)} of {len(claims)} claims hold"
         print(f"{lesson.name}: {duration(run.seconds)}, peak {size(run.peak_bytes)}, {held}", flush=True)

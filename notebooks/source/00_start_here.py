@@ -16,6 +16,7 @@
 # | A `for` loop is slower over a tensor than over a NumPy array | [05 · Replace a per-point loop](05_per_point_loop.ipynb) |
 # | Code that is quick on a laptop crawls on a server or in Docker | [06 · Explain a cast that is slow only on the server](06_slow_on_the_server.ipynb) |
 # | Handing an array to TVM takes as long as running the model | [07 · Hand arrays to TVM without a copy](07_tvm_without_a_copy.ipynb) |
+# | A GPU is no faster, or `.item()` and `.cpu()` get the blame | [08 · Move data to a GPU](08_move_data_to_a_gpu.ipynb) |
 # | A whole pipeline is slow, or its DataLoader workers misbehave | [09 · Take a video pipeline to the memory floor](09_video_pipeline.ipynb) |
 # | You know the problem, or have an error message, and want the fix | [Recipe book](recipes.ipynb) |
 #
@@ -30,7 +31,7 @@ import numpy as np
 import torch
 
 import tensor_clinic as tc
-from tensor_clinic.course import Table, free_memory, needs, pictures, show
+from tensor_clinic.course import Table, free_memory, needs, show, sketches
 
 tc.limit_threads()  # one thread for each CPU that we may use
 show(tc.machine())
@@ -64,7 +65,7 @@ show(Table(["dtype", "Shape", "Bytes for one value", "Bytes in all"], rows))
 block = np.arange(10, 22)
 grid = block.reshape(3, 4)
 views = {"grid": grid, "grid[1]": grid[1], "grid[:, 2]": grid[:, 2]}
-show(pictures.views("Which values does each view use?", block, views))
+show(sketches.views("Which values does each view use?", block, views))
 
 # %% [markdown]
 # Views work across libraries too. `torch.from_numpy` **shares** an array's bytes, and `torch.tensor` **copies** them.

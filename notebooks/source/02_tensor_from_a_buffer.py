@@ -13,7 +13,8 @@ import numpy as np
 import torch
 
 import tensor_clinic as tc
-from tensor_clinic.course import Table, check, duration, free_memory, pictures, reports, samples, show, size
+from tensor_clinic.course import Table, check, duration, free_memory, has, show, size
+from tensor_clinic.course import gpu, reports, samples, sketches
 
 tc.limit_threads()  # one thread for each CPU that we may use
 show(tc.machine())
@@ -31,7 +32,7 @@ show(tc.machine())
 #
 # The report gives no size, so we use a file of one million random `float32` values, made on the spot.
 
-# %%
+# %% tags=["gpu"]
 COUNT = 1_000_000
 path = samples.float_file(COUNT)
 buffer = array.array("f", bytes(4 * COUNT))  # "f" means float32
@@ -100,7 +101,7 @@ show(growth.chart("Which routes get slower as the buffer grows?", slow=slow))
 # There are three kinds of line. Two climb together at the top. One stays low until the buffer is large, then climbs too. One is flat. They are the three things that a conversion can do:
 
 # %%
-show(pictures.buffer_routes())
+show(sketches.buffer_routes())
 
 # %% [markdown]
 # That is a theory so far. Two measurements can test it. `tracemalloc` reports how much memory Python objects take up, and `tc.shares_memory` compares addresses.
@@ -149,7 +150,7 @@ show(
 #
 # Readers return many kinds of buffer. Some know that they hold floats, and others are only bytes. `np.frombuffer` takes them all, once you say what the bytes mean. Here is the same file read in five ways. An `mmap` maps the file into memory, and `ACCESS_COPY` keeps our writes from reaching the disk.
 
-# %%
+# %% tags=["gpu"]
 import ctypes
 import mmap
 
@@ -248,6 +249,33 @@ show(
 )
 
 # %% [markdown]
+# ## On a GPU
+#
+# A GPU has memory of its own, so one copy cannot be avoided. The aim is to make it the only one. Asking `torch.tensor` for a GPU tensor still walks the buffer first. Sharing the buffer and then calling `.to` does not. Lesson 08 explains **pinned** memory, which saves a hidden copy inside the driver if the file is read straight into it.
+
+# %%
+if has("gpu", "buffer-to-gpu"):
+    device = gpu.device()
+    uploads = {
+        "torch.tensor(device=...)": lambda: torch.tensor(buffer, device=device),
+        "share, then .to": lambda: tensor_from_buffer(buffer, np.float32).to(device),
+    }
+    if has("cuda"):
+        pinned = torch.empty(COUNT, pin_memory=True)
+        with open(path, "rb") as file:
+            file.readinto(pinned.numpy())
+        uploads["from pinned memory"] = lambda: pinned.to(device)
+    sent = tc.compare(uploads)
+    same = np.array_equal(uploads["share, then .to"]().cpu(), buffer)
+    show(
+        sent.chart("How long does the buffer take to reach the GPU?"),
+        tc.claim("The values are the CPU's.", same),
+        tc.claim("Sharing first is at least 20× faster.", sent.speedup("share, then .to").at_least(20)),
+    )
+
+# %% [markdown]
+# In code that reads many files, allocate the pinned tensor once.
+#
 # ## Exercises
 #
 # **1. Apply.** A `bytearray` holds a header of `header` bytes, then 16-bit audio samples. Return the samples as an `int16` tensor that shares the buffer and locks it. This gives the right values, slowly:

@@ -14,7 +14,7 @@ import numpy as np
 import torch
 
 import tensor_clinic as tc
-from tensor_clinic.course import Table, check, constructors, free_memory, pictures, samples, show
+from tensor_clinic.course import Table, check, constructors, free_memory, samples, show, sketches
 
 tc.limit_threads()  # one thread for each CPU that we may use
 show(tc.machine())
@@ -25,7 +25,7 @@ show(tc.machine())
 # Three things are involved in every share. An **owner** allocated some bytes, and will free them. Those bytes are the **buffer**. A **view** is an array or tensor that points into the buffer and says how to read it.
 
 # %%
-show(pictures.ownership())
+show(sketches.ownership())
 
 # %% [markdown]
 # A view finds its values with a start address and **strides**: for each axis, the number of bytes from one element to the next. Slicing, transposing and flipping change only those numbers.
@@ -36,7 +36,7 @@ grid = block.reshape(3, 4)
 views = {"grid": grid, "grid.T": grid.T, "grid[:, ::2]": grid[:, ::2], "grid[::-1]": grid[::-1]}
 rows = [(name, v.shape, v.strides, v.ctypes.data - block.ctypes.data) for name, v in views.items()]
 show(
-    pictures.views("At which index does each view find each value?", block, views),
+    sketches.views("At which index does each view find each value?", block, views),
     Table(["View", "Shape", "Strides, in bytes", "Starts at byte"], rows),
 )
 

@@ -10,18 +10,8 @@ import numpy as np
 import torch
 
 import tensor_clinic as tc
-from tensor_clinic.course import (
-    Table,
-    check,
-    free_memory,
-    has,
-    pictures,
-    reports,
-    samples,
-    show,
-    size,
-    traces,
-)
+from tensor_clinic.course import Table, check, free_memory, has, show, size
+from tensor_clinic.course import gpu, pictures, reports, samples, sketches, traces
 
 tc.limit_threads()  # one thread for each CPU that we may use
 show(tc.machine())
@@ -29,7 +19,7 @@ show(tc.machine())
 # %% [markdown]
 # The sample is a 1080p clip that the course drew itself. To use your own video, put its path here. The text describes the sample, so expect some claims to differ at other sizes.
 
-# %%
+# %% tags=["gpu"]
 VIDEO = None  # or a path, such as "holiday.mp4"
 
 read_frame = samples.frame_reader(VIDEO)  # each call has OpenCV decode the next frame
@@ -102,7 +92,7 @@ show(reports.beside("spikes", "How far above the usual time are the spikes?", he
 # Between torch and the system stands the **allocator**, which hands out memory and decides what to do with memory that is freed.
 
 # %%
-show(pictures.page_routes())
+show(sketches.page_routes())
 
 # %% [markdown]
 # If that is the cause, then changing only the allocator's mind should turn the spikes on and off. Linux's allocator has two thresholds for this. Blocks larger than the *mmap threshold* come straight from the system and go straight back. Spare memory beyond the *trim threshold* goes back as well. Left alone, it adjusts both as the program runs.
@@ -220,6 +210,33 @@ print("a slot each:", [t.tolist() for t in history])
 
 # %% [markdown]
 # Allocate as many slots as you keep frames, once, and go round them.
+#
+# ## On a GPU
+#
+# The same cure applies, with a twist. The decoder writes into reused **pinned** memory, which a GPU can read directly, and the cast happens on the GPU. An upload runs in the background, so its buffer cannot be refilled at once: a **ring** of two takes turns. Lesson 08 builds that ring and explains it.
+
+# %%
+if has("cuda", "ring-latency"):
+    from tensor_clinic.recipes.gpu import PinnedRing
+
+    device = gpu.device()
+    ring = PinnedRing(frame.shape, device)
+    decoded = read_frame(ring.slot()).copy()
+    same = torch.equal(ring.send().float().cpu(), torch.Tensor(decoded))
+    uploads = {
+        "cast, then upload": tc.trace(lambda frame: torch.Tensor(frame).to(device), setup=read_frame),
+        "pinned ring": tc.trace(lambda _: ring.send().float(), setup=lambda: read_frame(ring.slot())),
+    }
+    gain = uploads["cast, then upload"].p50 / uploads["pinned ring"].p50
+    show(
+        traces.chart("How long does each frame take to reach the GPU?", uploads),
+        traces.table(uploads),
+        tc.claim("The frame is the CPU's.", same),
+        tc.claim("The ring at least halves the usual time.", gain > 2, seen=f"{gain:.1f}×", timed=True),
+    )
+
+# %% [markdown]
+# Each time includes the wait for the GPU, so it is the delay until the frame is ready to use.
 #
 # ## Exercises
 #

@@ -13,7 +13,8 @@ import numpy as np
 import torch
 
 import tensor_clinic as tc
-from tensor_clinic.course import Table, check, duration, free_memory, has, pictures, reports, samples, show
+from tensor_clinic.course import Table, check, duration, free_memory, has, show
+from tensor_clinic.course import gpu, pictures, reports, samples
 
 tc.limit_threads()  # one thread for each CPU that we may use
 show(tc.machine())
@@ -21,7 +22,7 @@ show(tc.machine())
 # %% [markdown]
 # The sample is a laser scan of a street that the course made up. To use your own points, put the path of a `.npy` or text file here. The lesson uses the first 100,000.
 
-# %%
+# %% tags=["gpu"]
 POINTS = None  # or a path, such as "scan.csv"
 
 points = samples.scan(POINTS)  # shape (n, 3): x, y, z
@@ -35,7 +36,7 @@ points_t, transform_t = torch.from_numpy(points), torch.from_numpy(transform)
 # The PyTorch forum thread *Why is looping through pytorch tensors so slow (compared to Numpy)?* multiplies each point by a 3×3 matrix, and keeps the first coordinate where it is positive. With our matrix, that is how far the point lies ahead of a turned camera: its **depth**.
 
 
-# %%
+# %% tags=["gpu"]
 def numpy_loop(points, transform):
     depths = np.zeros(len(points))
     for i in range(len(points)):
@@ -46,7 +47,7 @@ def numpy_loop(points, transform):
 
 
 def torch_loop(points, transform):
-    depths = torch.zeros(len(points), dtype=points.dtype)
+    depths = points.new_zeros(len(points))
     for i in range(len(points)):
         moved = transform @ points[i]
         if moved[0] > 0:
@@ -139,7 +140,7 @@ show(Table(["Point", "five @ transform[0]", "np.fmax(..., 0)", "The loop"], list
 # The last two columns agree, even for the last point. Scanners use NaN, "not a number", for a beam that never came back.
 
 
-# %%
+# %% tags=["gpu"]
 def vectorised_numpy(points, transform):
     return np.fmax(points @ transform[0], 0)
 
@@ -223,6 +224,100 @@ show(
 
 # %% [markdown]
 # The compiled loop makes one pass and no temporary array. Threads help only when there is enough work to pay for waking them, so the parallel form may or may not win at this size.
+#
+# ## On a GPU
+#
+# A GPU makes the loop worse. Each operator becomes a **launch**, a request sent to the GPU, and each `if` has to wait for the answer to come back (lesson 08). We use 1,000 points for the loop, and `float32`, since Apple's GPUs have no `float64` and most others are slow at it.
+
+# %%
+if has("gpu", "loop-on-gpu"):
+    device = gpu.device()
+    on_cpu = points_t[:1000].float(), transform_t.float()
+    on_gpu = [tensor.to(device) for tensor in on_cpu]
+    forms = {
+        "loop, CPU": lambda: torch_loop(*on_cpu),
+        "loop, GPU": lambda: torch_loop(*on_gpu),
+        "vectorised, GPU": lambda: vectorised_torch(*on_gpu),
+    }
+    if has("cuda-compiler"):
+        fused = torch.compile(vectorised_torch, options={"compile_threads": 1})
+        forms["torch.compile, GPU"] = lambda: fused(*on_gpu)
+    moved = tc.compare(forms)
+    show(
+        moved.chart("Does a GPU help the loop? (1,000 points)", slow=["loop, CPU", "loop, GPU"]),
+        tc.claim("The loop is slower on the GPU.", moved.speedup("loop, CPU", over="loop, GPU")),
+    )
+
+# %% [markdown]
+# The vectorised form is what a GPU is for, given enough points. Whether it wins depends on where the points start, and where the answer is wanted.
+
+
+# %% tags=["gpu"]
+def places(count):
+    cloud, matrix = np.resize(points, (count, 3)).astype(np.float32), transform.astype(np.float32)
+    cloud_gpu, matrix_gpu = (torch.from_numpy(array).to(device) for array in (cloud, matrix))
+    return {
+        "CPU": lambda: cpu_depths(cloud, matrix),
+        "GPU, with the trip": lambda: vectorised_torch(torch.from_numpy(cloud).to(device), matrix_gpu).cpu(),
+        "GPU, data already there": lambda: vectorised_torch(cloud_gpu, matrix_gpu),
+    }
+
+
+# %%
+if has("gpu", "gpu-crossover"):
+    cpu_depths = tc.recipes.point_depths  # the scalar loop above, tuned
+    amounts = [1_000, 10_000, 100_000, 1_000_000, 5_000_000]
+    race = tc.sweep(places, amounts, label="points")
+    show(race.chart("From how many points does the GPU win?"), pictures.crossover(amounts, race.seconds))
+
+# %% [markdown]
+# Numba can compile for NVIDIA GPUs too. A CUDA **kernel** is the body of the loop with no loop around it: the GPU starts a thread for each point, in blocks, and each thread asks which point is its own. Numba's simulator runs the same code on the CPU, slowly, so you can check it anywhere. Both run in a child, because Numba's CUDA support does not load with every NumPy.
+
+
+# %% tags=["gpu"]
+def build_cuda_kernel():
+    global cuda  # the simulator swaps this name for its own
+    from numba import cuda
+
+    zero = np.float32(0)  # a plain 0 would make the arithmetic float64
+
+    def depth_kernel(points, row, out):
+        i = cuda.grid(1)  # this thread's point
+        if i < len(out):  # the last block has threads to spare
+            depth = row[0] * points[i, 0] + row[1] * points[i, 1] + row[2] * points[i, 2]
+            out[i] = depth if depth > zero else zero
+
+    return depth_kernel
+
+
+def launch(kernel, points, row, out):
+    kernel[(len(out) + 255) // 256, 256](points, row, out)  # blocks, and threads in each
+
+
+# %% tags=["gpu"]
+def run_cuda_kernel(repeats):
+    from numba import config, cuda
+
+    cloud = points[: 300 if config.ENABLE_CUDASIM else None]  # the simulator is slow
+    kernel = cuda.jit(build_cuda_kernel())
+    arrays = [cuda.to_device(a.astype(np.float32)) for a in (cloud, transform[0], np.ones(len(cloud)))]
+    seconds = tc.trace(lambda: (launch(kernel, *arrays), cuda.synchronize()), calls=repeats).p50
+    expected = vectorised_numpy(cloud, transform)
+    return np.allclose(arrays[2].copy_to_host(), expected, atol=1e-5 * expected.max()), len(cloud), seconds
+
+
+# %%
+if has("numba-simulator", "cuda-simulator"):
+    same, count, _ = tc.isolated(lambda: run_cuda_kernel(1), env={"NUMBA_ENABLE_CUDASIM": 1}).value
+    show(tc.claim(f"In the simulator, the kernel agrees with NumPy on {count} points.", same))
+
+# %%
+if has("numba-cuda", "cuda-kernel"):
+    same, count, seconds = tc.isolated(lambda: run_cuda_kernel(20)).value
+    show(tc.claim("On the GPU, it agrees with NumPy.", same), f"{count:,} points take {duration(seconds)}.")
+
+# %% [markdown]
+# The kernel is timed with its data already on the GPU, and with a wait for it to finish.
 #
 # ## Exercises
 #

@@ -12,7 +12,7 @@ import numpy as np
 import torch
 
 import tensor_clinic as tc
-from tensor_clinic.course import check, free_memory, has, pictures, reports, show
+from tensor_clinic.course import Table, check, free_memory, gpu, has, pictures, reports, show, sketches
 
 tc.limit_threads()  # one thread for each CPU that we may use
 show(tc.machine())
@@ -22,7 +22,7 @@ show(tc.machine())
 #
 # A post on the PyTorch forum times two ways to turn a small 8-bit image into a `float32` tensor. In one, torch does the cast. In the other, NumPy does.
 
-# %%
+# %% tags=["gpu"]
 image = np.random.default_rng(0).integers(0, 256, (160, 120, 3), np.uint8)
 
 
@@ -141,7 +141,7 @@ if has("affinity", "grain-cliff"):
 # Beyond the cliff the line is nearly flat, so this time is not spent on the data. It is spent waiting. A thread that has done its share **spins**: it checks again and again whether the others have finished, which is quicker than sleeping if each has a CPU. With one CPU, the spinning thread keeps out the very thread that it is waiting for, until the system steps in some milliseconds later.
 
 # %%
-show(pictures.spinning())
+show(sketches.spinning())
 
 # %% [markdown]
 # ### More threads than CPUs
@@ -234,6 +234,39 @@ show(product)
 
 # %% [markdown]
 # Watch your measuring tool too. `torch.utils.benchmark.Timer` runs on one thread unless you pass `num_threads`, so it hides this very problem.
+#
+# ## On a GPU
+#
+# If the image is going to a GPU, there is a fourth way out: send the bytes, and cast there. That needs no CPU threads, and a quarter as much crosses to the GPU (lesson 08).
+
+# %%
+show(Table(["Cast", "Bytes sent"], [("before the transfer", 4 * image.size), ("after it", image.nbytes)]))
+
+
+# %% tags=["gpu"]
+def cast_orders(side):
+    picture = np.resize(image, (side, side, 3))
+    return {
+        "cast, then send": lambda: torch.Tensor(picture).to(device),
+        "send, then cast": lambda: torch.from_numpy(picture).to(device).float(),
+    }
+
+
+# %%
+if has("gpu", "cast-order"):
+    device = gpu.device()
+    orders = tc.sweep(cast_orders, [128, 256, 512, 1024, 2048], label="pixels along a side")
+    same = torch.equal(
+        cast_orders(128)["send, then cast"]().cpu(), torch.Tensor(np.resize(image, (128, 128, 3)))
+    )
+    show(
+        orders.chart("Should the cast come before or after the transfer?"),
+        tc.claim("The values are the CPU's.", same),
+        tc.claim("For the largest image, casting after is faster.", orders[2048].speedup("send, then cast")),
+    )
+
+# %% [markdown]
+# For a small image the fixed cost of each step matters more than the bytes, so the two can be close.
 #
 # ## Exercises
 #

@@ -10,7 +10,7 @@ import numpy as np
 import torch
 
 import tensor_clinic as tc
-from tensor_clinic.course import Table, check, duration, free_memory, has, pictures, reports, show
+from tensor_clinic.course import Table, check, duration, free_memory, has, reports, show, sketches
 
 tc.limit_threads()  # one thread for each CPU that we may use
 show(tc.machine())
@@ -38,7 +38,7 @@ show(tc.machine())
 #
 # We need something to hand the array to. This **kernel**, a compiled routine, rescales values from 0…1 to −1…1. In TVM you say what to compute, and then a **schedule** says how: here, 16 values at a time, with the CPU's vector instructions.
 
-# %%
+# %% tags=["gpu"]
 SHAPE = (720, 1280, 3)
 
 
@@ -151,7 +151,7 @@ if has("tvm", "alignment-attempts"):
 # TVM's kernels assume that data is **aligned**: that it starts at a multiple of 64 bytes, where a vector instruction can load it in one piece. NumPy's arrays usually start at some multiple of 16, so whether the fix works is luck. Torch allocates on multiples of 64, which is why our earlier array passed. `torch.from_numpy` moves nothing, so it cannot help.
 
 # %%
-show(pictures.alignment())
+show(sketches.alignment())
 
 # %% [markdown]
 # ## Fix it
@@ -222,9 +222,7 @@ if has("tvm", "ownership"):
     )
 
 # %% [markdown]
-# ### What about a GPU?
-#
-# DLPack describes memory where it is, and never moves it. A NumPy array is in the CPU's memory, so a GPU kernel needs it copied once. A torch tensor that is already on the GPU can be shared with TVM there.
+# The third question, about a GPU, has [a section of its own](#On-a-GPU).
 #
 # ## When the fix is wrong
 #
@@ -256,6 +254,61 @@ if has("tvm", "misaligned-crash"):
     show(tc.isolated(skip_the_check))
 
 # %% [markdown]
+# ## On a GPU
+#
+# DLPack describes memory where it is, and never moves it. A NumPy array is in the CPU's memory, which a GPU kernel cannot use, so it must be copied once. A torch tensor that is already on the GPU can be shared there.
+#
+# Only the schedule changes. Each value gets a GPU thread, in blocks of 256. TVM writes the CUDA code for that, and needs no GPU to do so.
+
+
+# %% tags=["gpu"]
+def build_cuda_kernel(architecture):
+    import tvm
+    from tvm import te
+
+    source = te.placeholder(SHAPE, "float32", name="source")
+    scaled = te.compute(SHAPE, lambda y, x, c: source[y, x, c] * 2 - 1, name="scaled")
+    schedule = tvm.s_tir.Schedule(te.create_prim_func([source, scaled]))
+    blocks, threads = schedule.split(
+        schedule.fuse(*schedule.get_loops(schedule.get_sblock("scaled"))), [None, 256]
+    )
+    schedule.bind(blocks, "blockIdx.x")
+    schedule.bind(threads, "threadIdx.x")
+    return tvm.compile(schedule.mod, target={"kind": "cuda", "arch": architecture})
+
+
+# %%
+if has("tvm", "cuda-source"):
+    cuda_source = build_cuda_kernel("sm_75").mod.imports[0].inspect_source("cuda")
+    show(cuda_source[cuda_source.rindex('extern "C"') :].strip())
+
+# %%
+if has("tvm-cuda", "tvm-on-gpu"):
+    import tvm
+
+    cuda_kernel = build_cuda_kernel("sm_{}{}".format(*torch.cuda.get_device_capability()))
+    host = np.random.default_rng(0).random(SHAPE, np.float32)
+    resident, answer = torch.from_numpy(host).cuda(), torch.empty(SHAPE, device="cuda")
+
+    def run_on(tensor):  # TVM and torch both use CUDA's default stream, so their work stays in order
+        cuda_kernel(tensor, tvm.runtime.from_dlpack(answer))
+        return answer
+
+    ways = {
+        "copy from the host": lambda: run_on(tvm.runtime.tensor(host, tvm.cuda())),
+        "share on the GPU": lambda: run_on(tvm.runtime.from_dlpack(resident)),
+    }
+    show(
+        tc.compare(ways).chart("What does the hand-over cost on a GPU, kernel included?"),
+        tc.claim("The result is the CPU's.", np.allclose(answer.cpu(), host * 2 - 1, atol=1e-6)),
+        tc.claim(
+            "TVM uses torch's GPU memory.", tc.shares_memory(tvm.runtime.from_dlpack(resident), resident)
+        ),
+    )
+
+# %% [markdown]
+# If your torch code uses a stream of its own (lesson 08), synchronise before and after the TVM call.
+#
 # ## Exercises
 #
 # **1. Apply.** Return any writable NumPy array as a TVM tensor: shared where TVM allows it, and copied where it does not. This always copies:

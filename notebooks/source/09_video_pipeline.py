@@ -6,11 +6,13 @@
 # **In a hurry?** Go to [the fix to paste](#The-fix-to-paste). Otherwise allow about 25 minutes, one exercise included. It draws on lessons 02 and 04 to 07.
 
 # %%
+import copy
+
 import numpy as np
 import torch
 
 import tensor_clinic as tc
-from tensor_clinic.course import Table, check, free_memory, has, pipeline, samples, show
+from tensor_clinic.course import Table, check, free_memory, gpu, has, pipeline, samples, show
 
 tc.limit_threads()  # one thread for each CPU that we may use
 show(tc.machine())
@@ -20,11 +22,12 @@ show(tc.machine())
 #
 # It decodes the 1080p sample clip two frames at a time. It **normalises** each frame, which here means RGB order, one plane for each colour, and values centred on zero. A small convolutional model, with seeded random weights, scores each patch of the picture. The last stage adds up the positive scores in each column.
 
-# %%
+# %% tags=["gpu"]
 BATCH = 2
 MEAN, STD = np.float32([0.485, 0.456, 0.406]), np.float32([0.229, 0.224, 0.225])
 torch.manual_seed(0)
-layers = [torch.nn.Conv2d(3, 8, 8, stride=8), torch.nn.ReLU(), torch.nn.Conv2d(8, 1, 3, stride=2)]
+conv, relu = torch.nn.Conv2d, torch.nn.ReLU()
+layers = [conv(3, 16, 8, stride=8), relu, conv(16, 32, 3), relu, conv(32, 1, 3, stride=2, bias=False)]
 model = torch.nn.Sequential(*layers).requires_grad_(False)
 
 
@@ -75,7 +78,7 @@ show(steps["as written"].chart("Where does the time for one frame go?"))
 # %%
 def try_step(name, threads):
     steps[name] = pipeline.measure(stages, BATCH, threads=threads)
-    same = np.allclose(steps[name].output, steps["as written"].output, rtol=1e-4, atol=1e-4)
+    same = pipeline.agree(steps[name].output, steps["as written"].output, 1e-4)
     show(
         steps[name].chart(f"Where does the time go after “{name}”?"),
         tc.claim("The output is the same.", same),
@@ -164,24 +167,29 @@ show(
 #
 # Normalising must read a frame's bytes and write four times as many. A plain cast moves the same bytes and does nothing else, so its time is the **memory floor** (lesson 01).
 
+
 # %%
-frame = samples.frame_reader()()
-out = np.empty((3, *frame.shape[:2]), np.float32)
-source, target = torch.from_numpy(frame), torch.from_numpy(out)
-shift, scale = (torch.from_numpy(v).view(3, 1, 1) for v in (MEAN * 255, 1 / (STD * 255)))
+def against_the_floor():
+    frame = samples.frame_reader()()
+    out = np.empty((3, *frame.shape[:2]), np.float32)
+    source, target = torch.from_numpy(frame), torch.from_numpy(out)
+    shift, scale = (torch.from_numpy(v).view(3, 1, 1) for v in (MEAN * 255, 1 / (STD * 255)))
+
+    def plain_cast():
+        target.view(-1).copy_(source.view(-1))
+
+    tc.limit_threads()
+    return tc.compare(
+        {
+            "torch, in place": lambda: target.copy_(source.permute(2, 0, 1)).sub_(shift).mul_(scale),
+            "normalize_frame": lambda: recipes.normalize_frame(frame, MEAN, STD, out=out),
+            "a plain cast": plain_cast,
+        }
+    )
 
 
-def plain_cast():
-    target.view(-1).copy_(source.view(-1))
-
-
-floor = tc.compare(
-    {
-        "torch, in place": lambda: target.copy_(source.permute(2, 0, 1)).sub_(shift).mul_(scale),
-        "normalize_frame": lambda: recipes.normalize_frame(frame, MEAN, STD, out=out),
-        "a plain cast": plain_cast,
-    }
-)
+# %%
+floor = tc.isolated(against_the_floor).value
 gap = floor.speedup("normalize_frame", over="a plain cast")
 show(
     floor.chart("How far is normalising from the memory floor?", floor="a plain cast"),
@@ -190,6 +198,68 @@ show(
 
 # %% [markdown]
 # To go faster from here, change the job: decode at a lower resolution, or use a smaller model. `recipes.point_depths` takes lesson 05's loop to its floor in the same way.
+#
+# ## On a GPU
+#
+# With the model on a GPU, the fastest plan changes: upload the 8-bit frames, and normalise there (lesson 08). Many GPUs round more coarsely inside a convolution, so we allow 1% of difference from the CPU.
+
+
+# %% tags=["gpu"]
+def normalize_on_device(frames, shift, scale):
+    planes = frames.permute(0, 3, 1, 2)  # uint8 (n, h, w, 3), seen as (n, 3, h, w)
+    return ((planes - shift[:, None, None]) * scale[:, None, None]).contiguous()
+
+
+def stages_on(device):
+    shift, scale = (torch.from_numpy(v).to(device) for v in (MEAN * 255, 1 / (STD * 255)))
+    return {
+        "upload": lambda frames: torch.stack([torch.from_numpy(frame).to(device) for frame in frames]),
+        "normalise": lambda frames: normalize_on_device(frames.flip(-1), shift, scale),
+        "model": copy.deepcopy(model).to(device),
+        "post-process": lambda scores: scores[:, 0].fmax(scores.new_zeros(())).sum(1).cpu(),
+    }
+
+
+# %%
+if has("gpu", "pipeline-on-gpu"):
+    on_gpu, read_frame = pipeline.run(stages_on(gpu.device()), BATCH), samples.frame_reader()
+    expected = column_loop(model(torch.from_numpy(np.array(normalise_each([read_frame()])))))
+    show(
+        on_gpu.chart("Where does the time go with the model on a GPU?"),
+        tc.claim("The output is the CPU's.", pipeline.agree(on_gpu.output[:1], expected.numpy(), 0.01)),
+    )
+
+# %% [markdown]
+# Normalising there takes several passes over the GPU's memory, and `torch.compile` can fuse them into one. Its floor is a copy on the GPU that moves as many bytes: five for each value, counting reads and writes.
+
+# %%
+if has("cuda-compiler", "fused-normalise"):
+    frames = torch.from_numpy(samples.frame_reader()()).to(gpu.device()).repeat(8, 1, 1, 1)
+    constants = [torch.from_numpy(v).to(frames.device) for v in (MEAN * 255, 1 / (STD * 255))]
+    fused = torch.compile(normalize_on_device, options={"compile_threads": 1})
+    here, there = torch.zeros(2, 5 * frames.numel() // 8, device=frames.device)
+
+    def device_copy():
+        there.copy_(here)
+
+    forms = {
+        "eager": lambda: normalize_on_device(frames, *constants),
+        "fused": lambda: fused(frames, *constants),
+        "a device copy": device_copy,
+    }
+    passes = tc.compare(forms)
+    same = np.allclose(
+        forms["fused"]()[0].cpu(), normalise_each([frames[0].flip(-1).cpu().numpy()])[0], atol=1e-5
+    )
+    reach = passes.speedup("fused", over="a device copy")
+    show(
+        passes.chart("How far is normalising 8 frames from the GPU's floor?", floor="a device copy"),
+        tc.claim("The values are the CPU's.", same),
+        tc.claim("The fused form reaches 70% of a device copy's bandwidth.", reach.at_least(0.7)),
+    )
+
+# %% [markdown]
+# Once the model is fast, decoding is the stage to look at.
 #
 # ## Exercises
 #

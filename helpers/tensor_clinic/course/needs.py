@@ -7,10 +7,13 @@ import platform
 import shutil
 import sys
 from collections.abc import Callable
+from typing import Any
 
 from tensor_clinic.course import recorded
 from tensor_clinic.display.views import Note, Table, show
+from tensor_clinic.host import devices
 from tensor_clinic.host.counters import counts_page_faults
+from tensor_clinic.timing.isolated import isolated
 
 
 @functools.cache
@@ -27,8 +30,51 @@ def _compiler() -> bool:
     return shutil.which(os.environ.get("CXX", default)) is not None
 
 
+def _cuda() -> bool:
+    return getattr(devices.accelerator(), "type", None) == "cuda"
+
+
+def _try_numba_cuda() -> bool:
+    import numpy as np
+    from numba import cuda
+
+    def fill(out: Any) -> None:
+        out[0] = 1
+
+    out = cuda.to_device(np.zeros(1))
+    cuda.jit(fill)[1, 1](out)
+    return bool(out.copy_to_host()[0])
+
+
+@functools.cache
+def _numba_cuda_works(simulated: bool) -> bool:
+    """Tried in a child, because some releases fail on import with some NumPys."""
+    try:
+        return bool(isolated(_try_numba_cuda, env={"NUMBA_ENABLE_CUDASIM": int(simulated)}).value)
+    except Exception:
+        return False
+
+
+def _tvm_cuda() -> bool:
+    return _cuda() and _tvm_loads() and sys.modules["tvm"].runtime.enabled("cuda")
+
+
+GPU_NEEDS = {"gpu", "cuda", "cuda-compiler", "numba-cuda", "tvm-cuda"}
+
 # For each need: its test, and why a cell cannot run without it.
-_NEEDS: dict[str, tuple[Callable[[], bool], str]] = {
+NEEDS: dict[str, tuple[Callable[[], bool], str]] = {
+    "gpu": (lambda: devices.accelerator() is not None, "Torch finds no GPU on this machine."),
+    "cuda": (_cuda, "This cell needs an NVIDIA GPU. Apple's MPS cannot run it."),
+    "cuda-compiler": (
+        lambda: not missing("cuda") and _compiler() and sys.platform == "linux",
+        "This cell needs an NVIDIA GPU, on Linux with a C++ compiler.",
+    ),
+    "numba-cuda": (
+        lambda: _cuda() and _numba_cuda_works(False),
+        "This cell needs an NVIDIA GPU, and a numba-cuda that works with this NumPy.",
+    ),
+    "numba-simulator": (lambda: _numba_cuda_works(True), "Numba's CUDA simulator does not load here."),
+    "tvm-cuda": (_tvm_cuda, "This cell needs an NVIDIA GPU, TVM, and the CUDA 13 libraries for TVM."),
     "tvm": (_tvm_loads, "TVM is not installed, or does not load, on this machine."),
     "compiler": (_compiler, "`torch.compile` needs a C++ compiler, and none was found."),
     "glibc": (
@@ -45,7 +91,7 @@ _NEEDS: dict[str, tuple[Callable[[], bool], str]] = {
 
 def missing(need: str) -> str | None:
     """Why `need` is not met, or None. TENSOR_CLINIC_WITHOUT=tvm,compiler previews a machine without them."""
-    met, reason = _NEEDS[need]
+    met, reason = NEEDS[need]
     return reason if need in os.environ.get("TENSOR_CLINIC_WITHOUT", "").split(",") or not met() else None
 
 
@@ -55,6 +101,7 @@ def overview() -> Table:
         "A C++ compiler (lesson 05)": "compiler",
         "Linux with two CPUs (lesson 06)": "affinity",
         "TVM (lesson 07)": "tvm",
+        "A GPU (lesson 08, and a section of most others)": "gpu",
         "Forked workers (lesson 09)": "fork",
     }
     # Loading TVM takes seconds and 200 MB, so here it is only looked for.
@@ -72,5 +119,12 @@ def has(need: str, recording: str | None = None) -> bool:
     reason = missing(need)
     if reason and recording:
         label, outputs = recorded.replay(recording)
-        show(Note("Not run here.", f"{reason} {label}", metadata={"kind": "skip", "need": need}), *outputs)
+        show(
+            Note(
+                "Not run here.",
+                f"{reason} {label}",
+                metadata={"kind": "skip", "need": need, "reason": reason},
+            ),
+            *outputs,
+        )
     return reason is None

@@ -1,105 +1,40 @@
-"""The lessons' illustrations."""
+"""The lessons' pictures of data."""
 
 from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 
-from tensor_clinic.display import charts, diagrams
+from tensor_clinic.display import charts
 from tensor_clinic.display.picture import Picture
-from tensor_clinic.display.units import duration
-from tensor_clinic.display.views import COLOURS
+from tensor_clinic.display.units import duration, number, size
+from tensor_clinic.display.views import COLOURS, Table
 from tensor_clinic.timing.comparison import roles
 
 
-def views(title: str, block: np.ndarray, arrays: Mapping[str, np.ndarray]) -> Picture:
-    """A block of memory, and under it the index by which each view reaches each cell, from its strides."""
-    rows: dict[str, Any] = {"values in memory": [(f"{value:g}", "neutral") for value in block.ravel()]}
-    for name, array in arrays.items():
-        cells: list[diagrams.Box | None] = [None] * block.size
-        for index in np.ndindex(array.shape):
-            offset = array.ctypes.data - block.ctypes.data + int(np.dot(index, array.strides))
-            cell = offset // block.itemsize
-            cells[cell] = ("many" if cells[cell] else f"[{','.join(map(str, index))}]", "fix")
-        rows[name] = cells
-    return diagrams.strips(title, rows)
+def rates(title: str, sizes: list[int], lines: Mapping[str, Any]) -> Picture:
+    role = roles(list(lines), list(lines)[:-1])
+    series = [charts.Line(name, values, role[name]) for name, values in lines.items()]
+    return charts.lines(title, sizes, series, xlabel="bytes sent", ylabel="bytes a second", unit=size)
 
 
-def buffer_routes() -> Picture:
-    buffer = ("the buffer's\nbytes", "neutral")
-    return diagrams.routes(
-        "What happens to the bytes on each route?",
-        {
-            "walk": [
-                buffer,
-                "one by one",
-                ("a Python float\nfor each value", "slow"),
-                "one by one",
-                ("new bytes\nfor the tensor", "slow"),
-            ],
-            "copy": [buffer, "all at once", ("new bytes\nfor the tensor", "caution")],
-            "share": [buffer, "address only", ("a tensor that\npoints at them", "fix")],
-        },
-    )
+def crossover(sizes: Any, seconds: Mapping[str, Any]) -> Table:
+    """For each later line, the size from which it stays below the first."""
+    (rival, base), *others = seconds.items()
+    rows = []
+    for name, values in others:
+        wins = np.logical_and.accumulate(np.less(values, base)[::-1])[::-1]
+        rows.append(
+            (name, f"from {number(sizes[wins.argmax()])} points" if wins.any() else "at no size here")
+        )
+    return Table(("", f"Beats the {rival}"), rows)
 
 
-def ownership() -> Picture:
-    buffer = ("the buffer:\nits bytes", "neutral")
-    return diagrams.routes(
-        "What keeps a shared tensor's memory valid?",
-        {
-            "owner": [("a bytearray", "floor"), "allocates\nand frees", buffer],
-            "one view": [("a NumPy array", "fix"), "holds\nand locks", ("that bytearray", "floor")],
-            "another": [("a tensor", "fix"), "holds", ("that NumPy array", "fix")],
-        },
-    )
-
-
-def page_routes() -> Picture:
-    return diagrams.routes(
-        "Why can the same request for memory be cheap or dear?",
-        {
-            "kept": [
-                ("a tensor\nis freed", "neutral"),
-                "allocator\nkeeps it",
-                ("its pages stay\nin place", "fix"),
-                "next\ntensor",
-                ("writes at\nfull speed", "fix"),
-            ],
-            "returned": [
-                ("a tensor\nis freed", "neutral"),
-                "allocator\nreturns it",
-                ("the system takes\nthe pages back", "slow"),
-                "next\ntensor",
-                ("a page fault\nfor every page", "slow"),
-            ],
-        },
-    )
-
-
-def spinning() -> Picture:
-    work, spin = ("works", "fix"), ("spins", "slow")
-    return diagrams.strips(
-        "What do two threads do with one CPU? (a sketch, time runs to the right)",
-        {
-            "two CPUs: main thread": [work],
-            "two CPUs: helper": [work],
-            "one CPU: main thread": [work, spin, spin, spin, spin],
-            "one CPU: helper": [None] * 5 + [work, spin, spin, spin, spin],
-        },
-    )
-
-
-def alignment() -> Picture:
-    data = ("data", "fix")
-    return diagrams.strips(
-        "Where does an array's data start?",
-        {
-            "address": [(str(a), "neutral" if a % 64 else "floor") for a in range(0, 192, 16)],
-            "16 bytes past a multiple of 64": [None] + [("data", "slow")] * 8,
-            "on a multiple of 64": [None] * 4 + [data] * 8,
-        },
-    )
+def break_even(sizes: np.ndarray, seconds: Mapping[str, np.ndarray]) -> tuple[Picture, Table]:
+    colours = ("neutral", "slow", "fix")
+    series = [charts.Line(n, list(v), role) for (n, v), role in zip(seconds.items(), colours, strict=True)]
+    title = "A model, not a measurement: when does the GPU win?"
+    return charts.lines(title, list(sizes), series, xlabel="points"), crossover(sizes, seconds)
 
 
 def timings(title: str, seconds: Mapping[str, float]) -> Picture:

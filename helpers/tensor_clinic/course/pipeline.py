@@ -93,3 +93,10 @@ def table(steps: Mapping[str, Timings]) -> Table:
     ]
     header = ("Step", "Frames a second", "p50 of a batch", "p99 of a batch", "Batches timed")
     return Table(header, rows, ["With under 100 batches, p99 is close to the slowest one."])
+
+
+def agree(output: np.ndarray, expected: np.ndarray, tolerance: float) -> bool:
+    """Whether no value is further off than that share of the largest, which must not be zero."""
+    return output.shape == expected.shape and bool(
+        abs(output - expected).max() < tolerance * abs(expected).max()
+    )

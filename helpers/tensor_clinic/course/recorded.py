@@ -1,7 +1,9 @@
-"""Recorded cell outputs, shown where a cell cannot run. One file for each lesson, in data/recorded/.
+"""Recorded cell outputs, shown where a cell cannot run.
+
+data/recorded/ has a file for each lesson, and data/gpu/ one for each card.
 
 Format version 1: {"version", "machine", "date", "cells": {name: [{"data", "metadata"}, ...]}}, where
-each output is a Jupyter MIME bundle.
+each output is a Jupyter MIME bundle. A GPU record adds "results": [{"part", "name", "status"}, ...].
 """
 
 import datetime
@@ -14,7 +16,7 @@ from tensor_clinic.course.files import DATA, read_versioned
 from tensor_clinic.display.views import METADATA_KEY, Bundle, View
 
 VERSION = 1
-FOLDER = DATA / "recorded"
+FOLDER, GPU_FOLDER = DATA / "recorded", DATA / "gpu"
 
 
 @dataclass(repr=False)
@@ -35,15 +37,21 @@ class Replayed(View):
         return data, {key: value for key, value in self.metadata.items() if key != METADATA_KEY}
 
 
-def save(path: Path, machine: str, cells: dict[str, list[dict[str, Any]]]) -> None:
-    record = {"version": VERSION, "machine": machine, "date": str(datetime.date.today()), "cells": cells}
+def save(path: Path, machine: str, cells: dict[str, list[dict[str, Any]]], **more: Any) -> None:
+    record = {
+        "version": VERSION,
+        "machine": machine,
+        "date": str(datetime.date.today()),
+        "cells": cells,
+        **more,
+    }
     path.parent.mkdir(parents=True, exist_ok=True)
     path.write_text(json.dumps(record, indent=1, ensure_ascii=False) + "\n", encoding="utf-8")
 
 
 def replay(name: str) -> tuple[str, list[View]]:
     """A sentence that says where the recording comes from, and its outputs."""
-    for path in sorted(FOLDER.glob("*.json")):
+    for path in [*sorted(FOLDER.glob("*.json")), *sorted(GPU_FOLDER.glob("*.json"))]:
         try:
             record = read_versioned(path, VERSION)
         except ValueError as error:

@@ -36,6 +36,6 @@ def scan(path: str | os.PathLike[str] | None = None) -> np.ndarray:
     return load_points(DATA / "street_scan.npy" if path is None else path)[:100_000].copy()
 
 
-def frame_reader(path: str | os.PathLike[str] | None = None) -> Callable[[], np.ndarray]:
+def frame_reader(path: str | os.PathLike[str] | None = None) -> Callable[..., np.ndarray]:
     """A function that has OpenCV decode the next frame of `path`, or else of the sample clip."""
     return open_video(DATA / "street.mp4" if path is None else path)

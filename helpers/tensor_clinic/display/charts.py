@@ -1,4 +1,4 @@
-"""Three kinds of chart: bars, lines against a size, and calls over time."""
+"""Charts: bars, lines against a size, calls over time, and stretches of time."""
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
@@ -113,7 +113,10 @@ def lines(
     """Lines on a log axis, each named at its right end. `mark` is a labelled vertical rule."""
     numeric = all(isinstance(value, int | float | np.number) for value in x)
     positions = list(x) if numeric else list(range(len(x)))
-    ticks = [f"{value:,}" if isinstance(value, int | float) else str(value) for value in x]
+    ticks = [
+        number(value) if isinstance(value, float) else f"{value:,}" if isinstance(value, int) else str(value)
+        for value in x
+    ]
 
     def draw(figure: Any) -> None:
         axes = figure.subplots()
@@ -124,7 +127,7 @@ def lines(
             axes.set_xscale("log")
         axes.minorticks_off()
         if len(x) <= 9:
-            axes.set_xticks(positions, ticks)
+            axes.set_xticks(positions, ticks, fontsize=8.5)
         else:
             _human_ticks(axes.xaxis, number)
         _human_ticks(axes.yaxis, unit)
@@ -177,3 +180,21 @@ def timelines(title: str, panels: Mapping[str, Calls], *, xlabel: str, counted: 
         for heading, calls in panels.items()
     )
     return Picture(title, alt, draw, height=3.8)
+
+
+def spans(title: str, lanes: Mapping[str, Sequence[tuple[float, float]]]) -> Picture:
+    """Numbered stretches of time, in lanes of alternating colour."""
+
+    def draw(figure: Any) -> None:
+        axes = figure.subplots()
+        for row, lane in enumerate(lanes.values()):
+            colour = COLOURS["fix" if row % 2 else "caution"]
+            for index, (start, end) in enumerate(lane, 1):
+                axes.barh(row, end - start, left=start, height=0.6, color=colour + "60", edgecolor=colour)
+                axes.text((start + end) / 2, row, index, ha="center", va="center", fontsize=8)
+        axes.set_yticks(range(len(lanes)), lanes)
+        axes.set(ylim=(len(lanes) - 0.5, -0.5), xlim=(0, None))
+        _human_ticks(axes.xaxis, duration)
+
+    alt = "; ".join(f"{name} ends at {duration(lane[-1][1])}" for name, lane in lanes.items())
+    return Picture(title, f"Timeline: {alt}.", draw, height=1 + 0.4 * len(lanes))

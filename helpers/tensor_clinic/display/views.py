@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import re
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from html import escape
 from typing import Any
@@ -24,16 +25,30 @@ COLOURS = {
     "neutral": "#8C8C8C",
 }
 
+_receivers: list[Callable[[object], None]] = []
+
 
 def in_notebook() -> bool:
     ipython = sys.modules.get("IPython")
     return ipython is not None and hasattr(ipython.get_ipython(), "kernel")
 
 
+@contextmanager
+def diverted(receiver: Callable[[object], None]) -> Iterator[None]:
+    """Hand everything that is shown to `receiver` instead."""
+    _receivers.append(receiver)
+    try:
+        yield
+    finally:
+        _receivers.pop()
+
+
 def show(*results: object) -> None:
     """Display each result in a notebook, or print it anywhere else."""
     for result in results:
-        if in_notebook() and not isinstance(result, str):
+        if _receivers:
+            _receivers[-1](result)
+        elif in_notebook() and not isinstance(result, str):
             sys.modules["IPython"].display.display(result)
         else:
             print(result)

@@ -11,13 +11,32 @@ def wait() -> None:
         torch.accelerator.synchronize()
 
 
-def device_names() -> list[str]:
-    """The devices that torch can use, as `torch.device` spells them."""
+def accelerator() -> Any:
+    """The kind of GPU that torch can use, or None. A CUDA build of torch may well have none."""
     import torch
 
     kind = torch.accelerator.current_accelerator()
-    count = torch.accelerator.device_count() if kind else 0
-    return ["cpu", *(f"{kind.type}:{index}" for index in range(count) if kind)]
+    return kind if kind and torch.accelerator.device_count() else None
+
+
+def device_names() -> list[str]:
+    """The devices that torch can use, as `torch.device` spells them. Starts none of them."""
+    import torch
+
+    kind = accelerator()
+    return [
+        "cpu",
+        *(f"{kind.type}:{index}" for index in range(torch.accelerator.device_count() if kind else 0)),
+    ]
+
+
+def card() -> str:
+    """The name of the GPU. This starts CUDA, after which the process must not fork."""
+    import torch
+
+    if accelerator().type == "cuda":
+        return f"{torch.cuda.get_device_name()}, CUDA {torch.version.cuda}"
+    return accelerator().type.upper()
 
 
 def resolve(device: Any) -> Any:

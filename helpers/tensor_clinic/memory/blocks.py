@@ -9,23 +9,41 @@ from typing import Any, NamedTuple
 import numpy as np
 
 _EXACT_INTEGERS = 2**53  # in float64
+_RESIZABLE = (mmap.mmap, bytearray, array.array)
+RAGGED = "its rows are ragged, with shapes {} and {}: pad them to one shape, or convert each on its own"
 
 
 @dataclass
 class Pieces:
-    """Arrays to be laid end to end, or side by side as the columns of a table."""
+    """Arrays that become the "rows" or the "columns" of one array, or "chunks" to lay end to end."""
 
     parts: Sequence[np.ndarray]
     shape: tuple[int, ...]
     dtype: np.dtype
-    columns: bool = False
+    layout: str
+
+    @property
+    def ndim(self) -> int:
+        return len(self.shape)
+
+    def require_regular(self) -> None:
+        """Left until a copy fails or is only planned, since it costs as much as copying small rows."""
+        shape, *others = dict.fromkeys([part.shape for part in self.parts] or [()])
+        if others and self.layout == "rows":
+            raise ValueError(RAGGED.format(shape, others[0]))
 
     def fill(self, out: np.ndarray) -> None:
-        if self.columns:
+        if self.layout == "columns":
             for index, part in enumerate(self.parts):
                 out[:, index] = part
-        elif out.size:
-            np.concatenate(self.parts, out=out.reshape(-1, *self.parts[0].shape[1:]), casting="unsafe")
+        elif self.layout == "chunks":
+            np.concatenate(self.parts, out=out, casting="unsafe")
+        else:
+            try:
+                out[...] = self.parts
+            except ValueError:
+                self.require_regular()
+                raise
 
 
 class Block(NamedTuple):
@@ -53,9 +71,9 @@ def is_extension(dtype: np.dtype) -> bool:
     return dtype.type.__module__ == "ml_dtypes"
 
 
-def common_dtype(parts: Sequence[np.ndarray], casting: bool) -> np.dtype:
+def common_dtype(parts: Sequence[np.ndarray], casting: bool, dtypes: set[np.dtype] | None = None) -> np.dtype:
     """NumPy's promotion. Unless a cast was asked for, it may not round an integer."""
-    dtypes = {part.dtype for part in parts}
+    dtypes = dtypes or {part.dtype for part in parts}
     for dtype in dtypes:
         require_numbers(dtype)
     common = np.result_type(*dtypes)
@@ -80,7 +98,14 @@ class _Holder:
 
 
 def as_writable(source: np.ndarray) -> np.ndarray:
-    return source if source.flags.writeable else np.asarray(_Holder(source, True))
+    if source.flags.writeable:
+        return source
+    try:
+        view = source.view()
+        view.setflags(write=True)  # NumPy allows this only where the owner is writable
+    except ValueError:
+        return np.asarray(_Holder(source, True))
+    return view
 
 
 def locked(source: np.ndarray) -> np.ndarray:
@@ -88,10 +113,14 @@ def locked(source: np.ndarray) -> np.ndarray:
     owner: Any = source.base
     while isinstance(owner, np.ndarray):
         owner = owner.base
-    if not isinstance(owner, mmap.mmap | bytearray | array.array) or is_extension(source.dtype):
+    if not isinstance(owner, _RESIZABLE) or is_extension(source.dtype):
         return source
     try:
         lock = memoryview(owner)
     except ValueError:
         raise ValueError("its memory map has been closed: open the file again") from None
+    if source.flags.c_contiguous and source.nbytes == lock.nbytes and source.size:  # the whole of it
+        view = np.frombuffer(lock, source.dtype).reshape(source.shape)
+        view.setflags(write=source.flags.writeable and not lock.readonly)
+        return view
     return np.asarray(_Holder(source, source.flags.writeable, lock))

@@ -18,6 +18,7 @@ _TARGETS: dict[str, tuple[Callable[[np.ndarray, bool], str], str]] = {
     "torch": (obstacles.for_torch, "gG"),
     "TVM": (obstacles.for_tvm, "gFDG"),
 }
+_ON_HOST = (np.ndarray, Pieces)
 _NOT_IN_NUMPY = ("bfloat16", "float8", "complex32")
 
 
@@ -99,9 +100,11 @@ def array_for(
     elif name is not None and not dtype.isnative:
         reason = obstacles.torch_refuses(data)
     else:
-        if data.flags.c_contiguous and target != "NumPy":
-            data = data.ravel().reshape(data.shape)  # drops odd strides on axes of length 1
+        if (1 in data.shape or not data.size) and data.flags.c_contiguous and target != "NumPy":
+            data = data.ravel().reshape(data.shape)  # drops strides that are never used, and may be odd
         reason = obstacle(data, allow_readonly and not block.apart)
+    if copy is not None and not copy and isinstance(data, Pieces):
+        data.require_regular()
     _refuse_copy(copy, block.apart or reason)
     if reason or (copy and not block.apart) or (block.apart and not data.flags.writeable):
         return copy_of(data, dtype.newbyteorder("="), for_tvm=target == "TVM")
@@ -131,7 +134,7 @@ def _moved(tensor: Any, name: str | None, device: Any, copy: bool | None) -> Any
 def _as_tensor(block: Block, name: str | None, device: Any, copy: bool | None, allow_readonly: bool) -> Any:
     import torch
 
-    if not isinstance(block.data, np.ndarray | Pieces):
+    if not isinstance(block.data, _ON_HOST):
         _refuse_copy(copy, block.apart)
         return _moved(block.data, name, device, None if block.apart else copy)
     own = _numpy_name(block.data.dtype)
@@ -163,7 +166,7 @@ def _from_numpy(array: np.ndarray) -> Any:
 
 
 def to_host(block: Block, copy: bool | None) -> Block:
-    if isinstance(block.data, np.ndarray | Pieces):
+    if isinstance(block.data, _ON_HOST):
         return block
     tensor = block.data
     reason = f"NumPy has no {tensor.dtype}" if tensor.device.type == "cpu" else f"it is on {tensor.device}"
@@ -209,7 +212,7 @@ def to_numpy(
     if device is not None and str(device) != "cpu":
         raise ValueError(f"A NumPy array lives on the CPU, so device cannot be {device!r}.")
     name = _dtype_name(dtype)
-    if name and name not in np.sctypeDict:
+    if name and name not in sources.NUMPY_NAMES:
         raise TypeError(f"NumPy has no {name}: ask for float32, which holds its values exactly.")
     return array_for("NumPy", to_host(_read(obj, name, copy), copy), name, copy, allow_readonly)
 
@@ -231,9 +234,9 @@ def to_tvm(
 
     name = _dtype_name(dtype)
     block = _read(obj, name, copy)
-    if is_a(device, "tvm_ffi", "Device"):
+    if device is not None and is_a(device, "tvm_ffi", "Device"):
         device = f"{device.type}:{device.index}"
-    plain = isinstance(block.data, np.ndarray | Pieces) and not is_extension(block.data.dtype)
+    plain = isinstance(block.data, _ON_HOST) and not is_extension(block.data.dtype)
     if (
         plain
         and not (name or "").startswith(_NOT_IN_NUMPY)

@@ -22,7 +22,7 @@ def _suits_torch(array: np.ndarray, dtype: np.dtype) -> bool:
 
 def copy_of(data: np.ndarray | Pieces, dtype: np.dtype, *, for_tvm: bool = False) -> np.ndarray:
     """A writable array in one new allocation. Column-major data stays so, except for TVM."""
-    by_columns = data.columns if isinstance(data, Pieces) else data.flags.fnc
+    by_columns = data.layout == "columns" if isinstance(data, Pieces) else data.flags.fnc
     out = (
         aligned_empty(data.shape, dtype)
         if for_tvm

@@ -49,7 +49,7 @@ def _safe_route(target: str, block: Block) -> Route:
             return Route("copy", reason)
     except convert.NeedsCopy as needed:
         return Route("walk" if needed.reason == sources.WALKED else "copy", needed.reason)
-    except TypeError as error:
+    except (TypeError, ValueError) as error:
         return Route("refuse", str(error))
     return _SHARES
 

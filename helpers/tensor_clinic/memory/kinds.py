@@ -5,11 +5,11 @@ import sys
 
 def is_a(obj: object, module: str, *names: str) -> bool:
     library = sys.modules.get(module)
-    return any(isinstance(obj, getattr(library, name, ())) for name in names)
+    return library is not None and isinstance(obj, tuple([getattr(library, name, ()) for name in names]))
 
 
 def is_torch(obj: object) -> bool:
-    return is_a(obj, "torch", "Tensor")
+    return isinstance(obj, getattr(sys.modules.get("torch"), "Tensor", ()))
 
 
 def is_tvm(obj: object) -> bool:

@@ -3,21 +3,26 @@
 `casting` says that the caller named a dtype, and so accepts rounding.
 """
 
+import functools
 import mmap
 import numbers
+import operator
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
 from tensor_clinic.memory import tables
-from tensor_clinic.memory.blocks import Block, Pieces, common_dtype, locked, require_numbers
+from tensor_clinic.memory.blocks import RAGGED, Block, Pieces, common_dtype, locked, require_numbers
 from tensor_clinic.memory.kinds import is_a, is_torch, is_tvm, type_name
+from tensor_clinic.memory.tables import Reader
 
 WALKED = "its values are separate Python objects"
+NUMPY_NAMES = {np.dtype(code).name for code in "?bBhHiIqQefdgFDG"}
 _DLPACK_CPU = 1
-_RAGGED = "its rows are ragged, with shapes {} and {}: pad them to one shape, or convert each on its own"
+_DTYPE = operator.attrgetter("dtype")
 _MASKED = "it has masked values, which would become ordinary numbers: choose a fill, as in {}"
+_readers: dict[type, Reader] = {}
 
 
 def _ndarray(array: np.ndarray, casting: bool) -> Block:
@@ -29,6 +34,11 @@ def _ndarray(array: np.ndarray, casting: bool) -> Block:
         return _sequence(array.tolist(), casting) if array.ndim else read(array.item(), casting)
     require_numbers(array.dtype)
     return Block(array if array.base is None else locked(array))
+
+
+@functools.cache
+def _numpy_has(dtype: Any) -> bool:
+    return str(dtype).removeprefix("torch.") in NUMPY_NAMES
 
 
 def _tensor(tensor: Any, casting: bool) -> Block:
@@ -52,10 +62,9 @@ def _tensor(tensor: Any, casting: bool) -> Block:
             tensor.resolve_conj().resolve_neg(),
             "a conjugation or negation is still pending on it",
         )
-    try:
-        array = tensor.numpy()  # from here on, torch refuses to resize it
-    except TypeError:  # on a GPU, or of a dtype that NumPy lacks
-        return Block(tensor.requires_grad_(guarded and not apart), apart)
+    if not tensor.is_cpu or not _numpy_has(tensor.dtype):
+        return Block(tensor.requires_grad_() if guarded and not apart else tensor, apart)
+    array = tensor.numpy()  # from here on, torch refuses to resize it
     if guarded and not apart:
         array.flags.writeable = (
             False  # autograd cannot see a write from outside, and would give wrong gradients
@@ -104,16 +113,12 @@ def _sequence(items: Sequence[Any], casting: bool) -> Block:
         return Block(_numbers(items, casting), WALKED)
     if kinds <= {list, tuple} and all(map(_is_number, {type(value) for row in items for value in row})):
         if len(lengths := set(map(len, items))) > 1:
-            raise ValueError(_RAGGED.format((min(lengths),), (max(lengths),)))
+            raise ValueError(RAGGED.format((min(lengths),), (max(lengths),)))
         return Block(_numbers(items, casting), WALKED)
-    parts = items
-    if kinds != {np.ndarray} or any(dtype.kind == "O" for dtype in {item.dtype for item in items}):
-        parts = [on_host(read(item, casting)) for item in items]
-    shape, *others = dict.fromkeys([part.shape for part in parts])
-    if others:
-        raise ValueError(_RAGGED.format(shape, others[0]))
-    rows = parts if shape else [part.reshape(1) for part in parts]
-    pieces = Pieces(rows, (len(parts), *shape), common_dtype(parts, casting))
+    parts, dtypes = items, set(map(_DTYPE, items)) if kinds == {np.ndarray} else None
+    if dtypes is None or np.dtype(object) in dtypes:
+        parts, dtypes = [on_host(read(item, casting)) for item in items], None
+    pieces = Pieces(parts, (len(parts), *parts[0].shape), common_dtype(parts, casting, dtypes), "rows")
     return Block(pieces, WALKED if kinds <= {list, tuple} else "its items are separate blocks of memory")
 
 
@@ -126,10 +131,9 @@ def on_host(block: Block) -> np.ndarray:
     if isinstance(block.data, np.ndarray):
         return block.data
     tensor = block.data.detach().cpu()
-    try:
-        return tensor.numpy()
-    except TypeError:
-        return (tensor.cfloat() if tensor.is_complex() else tensor.float()).numpy()
+    if not _numpy_has(tensor.dtype):
+        tensor = tensor.cfloat() if tensor.is_complex() else tensor.float()
+    return tensor.numpy()
 
 
 def _image(image: Any) -> Block:
@@ -161,12 +165,31 @@ def _array_like(obj: Any, casting: bool) -> Block:
 
 
 def read(obj: Any, casting: bool = False) -> Block:
+    kind = type(obj)
+    return (_readers.get(kind) or _readers.setdefault(kind, _reader_for(obj)))(obj, casting)
+
+
+def _reader_for(obj: Any) -> Reader:
+    """Chosen once for each type, since trying them in turn takes longer than sharing does."""
     if isinstance(obj, np.ndarray):
-        return _ndarray(obj, casting)
+        return _ndarray
     if is_torch(obj):
-        return _tensor(obj, casting)
+        return _tensor
+    if is_tvm(obj):
+        return _dlpack
     if isinstance(obj, list | tuple):
-        return _sequence(obj, casting)
+        return _sequence
+    if isinstance(obj, memoryview | bytes | bytearray | mmap.mmap):
+        return lambda obj, casting: _buffer(memoryview(obj))
+    if is_a(obj, "PIL.Image", "Image"):
+        return lambda obj, casting: _image(obj)
+    for library, names, reader in tables.READERS:
+        if is_a(obj, library, *names):
+            return functools.partial(reader, read_any=read)
+    return _by_protocol
+
+
+def _by_protocol(obj: Any, casting: bool) -> Block:
     if isinstance(obj, str | np.generic):
         require_numbers(np.asarray(obj).dtype)
     if _is_number(type(obj)):
@@ -177,12 +200,6 @@ def read(obj: Any, casting: bool = False) -> Block:
         pass
     else:
         return _buffer(view)
-    if is_tvm(obj):
-        return _dlpack(obj, casting)
-    if (block := tables.read(obj, casting, read)) is not None:
-        return block
-    if is_a(obj, "PIL.Image", "Image"):
-        return _image(obj)
     on_device = hasattr(obj, "__dlpack_device__") and obj.__dlpack_device__()[0] != _DLPACK_CPU
     if not on_device and any(hasattr(obj, f"__array{way}__") for way in ("", "_interface", "_struct")):
         return _array_like(obj, casting)

@@ -1,12 +1,12 @@
 """Read pandas and Arrow objects. A missing float becomes NaN, and any other missing value is an error."""
 
+import sys
 from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 
 from tensor_clinic.memory.blocks import Block, Pieces, common_dtype, require_numbers
-from tensor_clinic.memory.kinds import is_a
 
 Reader = Callable[[Any, bool], Block]
 
@@ -16,7 +16,7 @@ _NULLS = "it has nulls, and integers and booleans have no value for those: use {
 def _pandas_column(column: Any, casting: bool, read_any: Reader) -> Block:
     dtype = column.dtype
     if isinstance(dtype, np.dtype):
-        return read_any(column.to_numpy(), casting)
+        return read_any(np.asarray(column.values), casting)
     kind = dtype.categories.dtype.kind if hasattr(dtype, "categories") else dtype.kind
     if kind in "iub" and column.isna().any():
         raise ValueError(_NULLS.format("x.fillna(0)"))
@@ -30,8 +30,9 @@ def _pandas_column(column: Any, casting: bool, read_any: Reader) -> Block:
 
 
 def _arrow_array(array: Any, casting: bool, read_any: Reader) -> Block:
-    import pyarrow as pa
-
+    pa = sys.modules["pyarrow"]
+    if isinstance(array, pa.NumericArray) and not array.null_count:
+        return read_any(array.to_numpy(), casting)
     kind = array.type
     if isinstance(array, pa.ExtensionArray):
         block = _arrow_array(array.storage, casting, read_any)
@@ -68,7 +69,8 @@ def _arrow_chunks(chunked: Any, casting: bool, read_any: Reader) -> Block:
         raise ValueError("its rows are ragged, with another length in each chunk: pad them")
     shape = (len(chunked), *parts[0].shape[1:])
     return Block(
-        Pieces(parts, shape, common_dtype(parts, casting)), "its chunks are separate blocks of memory"
+        Pieces(parts, shape, common_dtype(parts, casting), "chunks"),
+        "its chunks are separate blocks of memory",
     )
 
 
@@ -77,31 +79,35 @@ def _table(columns: Sequence[tuple[Any, Any]], rows: int, casting: bool, read_an
     for name, column in columns:
         try:
             data = read_any(column, casting).data
-            if len(data.shape) != 1:
+            if data.ndim != 1:
                 raise ValueError("it has several values in each row: convert it on its own")
         except (TypeError, ValueError) as error:
             raise type(error)(f"in column {name!r}, {error}") from None
         parts.append(np.concatenate(data.parts) if isinstance(data, Pieces) else data)
     dtype = common_dtype(parts, casting) if parts else np.dtype(float)
     return Block(
-        Pieces(parts, (rows, len(parts)), dtype, columns=True), "its columns are separate blocks of memory"
+        Pieces(parts, (rows, len(parts)), dtype, "columns"), "its columns are separate blocks of memory"
     )
 
 
-def read(obj: Any, casting: bool, read_any: Reader) -> Block | None:
-    """The Block for a pandas or Arrow object, or None for anything else."""
-    if is_a(obj, "pandas", "DataFrame"):
-        # No public call says whether a frame is one array, short of building that array.
-        blocks = getattr(getattr(obj, "_mgr", None), "blocks", ())
-        if len(blocks) == 1 and isinstance(blocks[0].dtype, np.dtype) and blocks[0].dtype.kind in "biufc":
-            return read_any(obj.to_numpy(), casting)
-        return _table(list(obj.items()), len(obj), casting, read_any)
-    if is_a(obj, "pandas", "Series", "Index") or is_a(obj, "pandas.api.extensions", "ExtensionArray"):
-        return _pandas_column(obj, casting, read_any)
-    if is_a(obj, "pyarrow", "Array"):
-        return _arrow_array(obj, casting, read_any)
-    if is_a(obj, "pyarrow", "ChunkedArray"):
-        return _arrow_chunks(obj, casting, read_any)
-    if is_a(obj, "pyarrow", "Table", "RecordBatch"):
-        return _table(list(zip(obj.column_names, obj.columns, strict=True)), len(obj), casting, read_any)
-    return None
+def _pandas_frame(frame: Any, casting: bool, read_any: Reader) -> Block:
+    # No public call says whether a frame is one array, short of building that array.
+    blocks = getattr(getattr(frame, "_mgr", None), "blocks", ())
+    if len(blocks) == 1 and isinstance(dtype := blocks[0].dtype, np.dtype) and dtype.kind in "biufc":
+        return read_any(frame.to_numpy(), casting)
+    return _table(list(frame.items()), len(frame), casting, read_any)
+
+
+def _arrow_table(table: Any, casting: bool, read_any: Reader) -> Block:
+    return _table(list(zip(table.column_names, table.columns, strict=True)), len(table), casting, read_any)
+
+
+# A library, the names of its types, and their reader.
+READERS = [
+    ("pandas", ("DataFrame",), _pandas_frame),
+    ("pandas", ("Series", "Index"), _pandas_column),
+    ("pandas.api.extensions", ("ExtensionArray",), _pandas_column),
+    ("pyarrow", ("Array",), _arrow_array),
+    ("pyarrow", ("ChunkedArray",), _arrow_chunks),
+    ("pyarrow", ("Table", "RecordBatch"), _arrow_table),
+]

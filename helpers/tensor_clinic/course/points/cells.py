@@ -9,7 +9,7 @@ import numpy as np
 Line = tuple[int, str]  # its number in the file, and its text
 
 SEPARATORS = (";", "\t", "|", ",", " ")  # a comma comes late, since it can also be a decimal mark
-COMMENT = re.compile(r"\s*\"?(#(?!N/A)|//|%)")
+COMMENT = re.compile(r"\s*\"?(#(?!N/A|NAME\?|[A-Z/0]+!)|//|%)")  # a spreadsheet's #N/A or #DIV/0! is data
 MISSING = {"", "nan", "-nan", "na", "n/a", "#n/a", "null", "none"}
 
 _SAMPLE = 400  # lines from each end

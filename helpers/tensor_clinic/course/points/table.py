@@ -63,7 +63,9 @@ def _names(row: Row, separator: str) -> list[str] | None:
 def _find_data(rows: list[Row], separator: str) -> tuple[list[str] | None, list[Row]]:
     """The header's names if it has x, y and z, and the rows between the titles and the footnotes."""
     plain = next((i for i, row in enumerate(rows[:100]) if row.is_all_numbers and len(row.cells) > 2), 100)
-    headers = [(i, names) for i, row in enumerate(rows[: plain + 1]) if (names := _names(row, separator))]
+    headers: list[tuple[int, list[str] | None]] = [
+        (i, names) for i, row in enumerate(rows[: plain + 1]) if (names := _names(row, separator))
+    ]
     start, names = (
         headers[0] if headers and not rows[headers[0][0]].is_comment else (headers or [(-1, None)])[-1]
     )

@@ -1,0 +1,52 @@
+"""The lessons' sources. Nothing here needs Jupyter, so it also works on a bare GPU machine."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from tools import recipe_book
+
+ROOT = Path(__file__).parents[1]
+NOTEBOOKS = ROOT / "notebooks"
+GUARD = re.compile(r'\bhas\("([\w-]+)", "([\w-]+)"\)')  # a need, and the name of the cell's recording
+
+
+@dataclass(frozen=True)
+class Lesson:
+    source: Path
+
+    @property
+    def name(self) -> str:
+        return self.source.stem
+
+    @property
+    def number(self) -> str:
+        return self.name.partition("_")[0]
+
+    @property
+    def notebook(self) -> Path:
+        return self.source.parents[1] / f"{self.name}.ipynb"
+
+    @property
+    def title(self) -> str:
+        return re.findall(r"^# # (.+)$", self.text(), re.MULTILINE)[0]
+
+    def text(self) -> str:
+        return self.source.read_text(encoding="utf-8")
+
+
+class RecipeBook(Lesson):
+    """Built and run as a lesson is, from a source that is generated."""
+
+    def text(self) -> str:
+        return recipe_book.notebook_source()
+
+
+def lessons(numbers: Sequence[str] = ()) -> list[Lesson]:
+    """The lessons with these numbers, or all of them."""
+    known = {lesson.number: lesson for lesson in map(Lesson, sorted((NOTEBOOKS / "source").glob("*.py")))}
+    known["recipes"] = RecipeBook(NOTEBOOKS / "source" / "recipes.py")
+    if unknown := [number for number in numbers if number.zfill(2) not in known]:
+        raise SystemExit(f"There is no lesson {unknown[0]}. Choose from {', '.join(known)}.")
+    return [known[number.zfill(2)] for number in numbers or known]
