@@ -15,6 +15,7 @@ dependencies:
   - threadpoolctl>=3.5
   - tqdm>=4.66
   - ipykernel>=6.29
+  - ipywidgets>=8.1
   - jupyterlab>=4.2
   - jupytext>=1.16
   - nbclient>=0.10

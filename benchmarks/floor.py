@@ -1,15 +1,14 @@
 """`point_depths` and `normalize_frame` against the memory floor and against their peers."""
 
 import functools
-import os
 from collections.abc import Callable
 
 import tensor_clinic as tc
 from benchmarks import peers
+from benchmarks.crowding import confine_to_one_cpu
 from benchmarks.report import Report, ratio_text
 from tensor_clinic.course.exercises.costs import python_bytes
 from tensor_clinic.display.units import duration, size, times
-from tensor_clinic.host.counters import thread_ids
 
 Make = Callable[..., peers.Forms]
 
@@ -28,6 +27,7 @@ SMALL: dict[str, Make] = {
     "160×120": functools.partial(peers.frame_forms, 120, 160),
 }
 TENFOLD = (("100,000 points", "1M points"), ("1M points", "10M points"), ("1214×683", "4K"))
+ONLY_FOR_GROWTH = ("1M points", "1214×683")
 RIVALS = ("NumPy", "torch", "torch.compile", "OpenCV")
 
 
@@ -48,8 +48,8 @@ def _against_numpy(crowded: bool) -> dict[str, tc.Comparison]:
     forms = {name: make(rivals=False) for name, make in (SMALL | LARGE).items() if "float32" not in name}
     for fn in forms["1M points"].values():
         fn()
-    for thread in thread_ids() if crowded else []:
-        os.sched_setaffinity(thread, {min(os.sched_getaffinity(0))})
+    if crowded:
+        confine_to_one_cpu()
     return {name: tc.compare(variants, budget=0.6) for name, variants in forms.items()}
 
 
@@ -62,7 +62,8 @@ def _add_large(report: Report, results: dict[str, tuple[tc.Comparison, int]]) ->
         needed = 1.0 if result.seconds[rival] <= 1.5 * result.seconds[floor] else 1.3
         met = gap.estimate <= 1.25 and lead.estimate >= needed and extra < 10_000
         against = f"{ratio_text(lead)} over {rival.partition(':')[0]}, needs {times(needed)}"
-        rows.append((name, ratio_text(gap), against, size(extra), report.judge(met)))
+        if name not in ONLY_FOR_GROWTH:
+            rows.append((name, ratio_text(gap), against, size(extra), report.judge(met)))
         best = [_best(result, library) for library in ("floor", "recipe", *RIVALS, "TVM")]
         everyone.append((name, *(duration(result.seconds[form]) if form else "" for form in best)))
     report.add(("Input", "Floor", "Recipe", *RIVALS, "TVM"), everyone)

@@ -14,6 +14,7 @@ dependencies:
   - threadpoolctl>=3.5
   - tqdm>=4.66
   - ipykernel>=6.29
+  - ipywidgets>=8.1
   - jupyterlab  # Binder chooses its version
   - jupytext>=1.16
   - nbclient>=0.10

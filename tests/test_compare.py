@@ -204,7 +204,11 @@ def test_an_exception_comes_through_and_leaves_nothing(measure, error):
     assert settings() == before
 
 
-def test_claims_hold_fail_or_are_noisy_and_never_raise():
+def test_claims_hold_fail_or_are_noisy_and_never_raise(monkeypatch):
+    monkeypatch.setattr("tensor_clinic.timing.claims.is_busy", lambda: True)
+    assert "Too noisy" in str(tc.claim("x", False, timed=True))
+    assert "Not on this machine" in str(tc.claim("a count", False))
+    monkeypatch.setattr("tensor_clinic.timing.claims.is_busy", lambda: False)
     gain = ratios.Speedup("b", "a", 4, 3, 5)
     assert str(tc.claim("x", gain.at_least(2))).startswith("✓ Holds")
     assert "Too noisy" in str(tc.claim("x", gain.at_least(4)))

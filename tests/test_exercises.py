@@ -84,6 +84,24 @@ ATTEMPTS = {
         "lambda b: (sum((s.argmax(1) == t).double().mean() for s, t in b) / len(b)).item()",
         "it gives the value",
     ),
+    "fixed_one": (
+        "lambda chunks: [torch.cat(chunks[: n + 1]) for n in range(len(chunks))][-1].abs()",
+        "join once",
+        "lambda chunks: torch.cat(chunks)",
+        "other values",
+    ),
+    "fixed_two": (
+        "lambda image: ((image - (0.485, 0.456, 0.406)) * 4).astype('f4')",
+        "stay in float32",
+        "lambda image: (image - (0.485, 0.456, 0.406)) * 4",
+        "dtype float64",
+    ),
+    "fixed_three": (
+        "lambda r: torch.tensor(r).reshape(-1, 100).amax(1)",
+        "Share the recording",
+        "lambda r: torch.from_numpy(np.asarray(r)).reshape(100, -1).amax(0)",
+        "other values",
+    ),
     "scale_into": (
         "lambda frame, out: out.copy_(torch.from_numpy(frame / np.float32(255)))",
         "allocates 6.2",

@@ -66,7 +66,7 @@ def test_the_runner_goes_on_past_a_failure_and_its_record_replays(tmp_path, monk
     assert json.loads(path.read_text(encoding="utf-8"))["version"] == 1
     monkeypatch.setattr(recorded, "GPU_FOLDER", tmp_path)
     label, outputs = recorded.replay("good")
-    assert "Some Card; versions" in label and "a figure" in str(outputs[0]) and "Not on" in str(outputs[1])
+    assert "Some Card; versions" in label and "a figure" in str(outputs[0]) and "timed" in str(outputs[1])
     assert recorded.replay("wrong") == ("No recorded run of it exists.", [])
 
 

@@ -19,6 +19,8 @@ from nbclient.exceptions import CellExecutionError, CellTimeoutError, DeadKernel
 from tools.outputs import mark
 from tools.sources import NOTEBOOKS
 
+_LIVE_ONLY = ("progress", "slider")  # with no kernel behind them, these would show as errors
+
 
 @dataclass
 class Run:
@@ -58,7 +60,8 @@ def _execute(notebook: Any, env: dict[str, str], sockets: dict[str, str]) -> Run
     finally:
         done.set()
     run.seconds = time.perf_counter() - start
+    notebook.metadata.pop("widgets", None)
     for cell in notebook.cells:
         if cell.cell_type == "code":
-            cell.outputs = [output for output in cell.outputs if mark(output).get("kind") != "progress"]
+            cell.outputs = [output for output in cell.outputs if mark(output).get("kind") not in _LIVE_ONLY]
     return run

@@ -60,6 +60,7 @@ def install() -> None:
         (torch.accelerator, "current_stream", Stream),
         (torch.accelerator, "synchronize", lambda: None),
         (torch.accelerator, "current_accelerator", lambda: torch.device("cpu")),
+        (torch.accelerator, "is_available", lambda: False),  # or torch.compile would look for streams
         (devices, "accelerator", lambda: torch.device("cpu")),
     ]:
         mock.patch.object(owner, name, stand_in).start()

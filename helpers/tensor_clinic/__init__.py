@@ -5,6 +5,7 @@ Importing this package loads none of torch, Numba, TVM, pandas or matplotlib, an
 
 from tensor_clinic import recipes
 from tensor_clinic.course.points import load_points
+from tensor_clinic.diagnosis.diagnose import diagnose
 from tensor_clinic.host.machine import machine
 from tensor_clinic.host.pools import limit_threads
 from tensor_clinic.memory.aligned import aligned_empty
@@ -27,6 +28,7 @@ __all__ = [
     "claim",
     "compare",
     "count_ops",
+    "diagnose",
     "explain",
     "isolated",
     "limit_threads",
@@ -40,3 +42,10 @@ __all__ = [
     "to_tvm",
     "trace",
 ]
+
+
+def load_ipython_extension(shell: object) -> None:
+    """`%load_ext tensor_clinic` adds the `%%diagnose` cell magic."""
+    from tensor_clinic.diagnosis.magic import register
+
+    register(shell)

@@ -5,6 +5,8 @@
 #
 # You need Python and a little NumPy. This lesson takes about 15 minutes. Run a cell with **Shift+Enter**, or all of them with **Run → Run All Cells**.
 #
+# > **On Binder, your work is not kept.** It is discarded when you leave, or after about ten idle minutes. To keep a lesson, use **File → Download**, and drag the file into the file list next time. Binder is also short of memory, so starting a lesson can end the Python process (the *kernel*) of an earlier one. Its text and outputs stay, and **Run All Cells** brings it back.
+#
 # ## Find your lesson
 #
 # | What you see | Lesson |
@@ -18,6 +20,7 @@
 # | Handing an array to TVM takes as long as running the model | [07 · Hand arrays to TVM without a copy](07_tvm_without_a_copy.ipynb) |
 # | A GPU is no faster, or `.item()` and `.cpu()` get the blame | [08 · Move data to a GPU](08_move_data_to_a_gpu.ipynb) |
 # | A whole pipeline is slow, or its DataLoader workers misbehave | [09 · Take a video pipeline to the memory floor](09_video_pipeline.ipynb) |
+# | Your own code is slow, and you do not know why | [10 · Diagnose your own code](10_diagnose_your_code.ipynb) |
 # | You know the problem, or have an error message, and want the fix | [Recipe book](recipes.ipynb) |
 #
 # **New to this?** Read on, then take 01, 02 and 05. They hold the ideas that the others build on. Every lesson also runs on its own.
@@ -87,7 +90,7 @@ print("from_numpy:", shared.tolist(), " tensor:", copied.tolist())
 # %% [markdown]
 # ### Every operation has a fixed cost
 #
-# Before torch adds anything, it checks its arguments, picks the right compiled routine (a **kernel**), and makes a tensor for the result. It does so once for each call, however few values there are. Here are a thousand additions, made in a thousand calls and in one.
+# Before torch adds anything, it checks its arguments, picks the right compiled routine, and makes a tensor for the result. It does so once for each call, however few values there are. Here are a thousand additions, made in a thousand calls and in one.
 
 # %%
 values = torch.arange(1000.0)

@@ -13,7 +13,7 @@ import numpy as np
 import torch
 
 import tensor_clinic as tc
-from tensor_clinic.course import Table, check, duration, free_memory, has, show, size
+from tensor_clinic.course import Table, check, duration, free_memory, has, show, size, slider
 from tensor_clinic.course import gpu, reports, samples, sketches
 
 tc.limit_threads()  # one thread for each CPU that we may use
@@ -339,6 +339,20 @@ show(check("positions", positions))
 #
 # ## Going further
 #
+# ### When does it matter?
+#
+# Drag the slider to find the size below which a walk does no harm. The slider appears when you run the cell.
+
+
+# %%
+def at_size(count):
+    timed = tc.compare(routes(array.array("f", bytes(4 * count))), budget=0.3)
+    return timed.chart(f"How long does each route take for {count:,} values?", slow=slow)
+
+
+slider(at_size, "Values", [1, 10, 100, 1_000, 10_000, 100_000, 1_000_000], start=10)
+
+# %% [markdown]
 # ### Does the storage route leak?
 #
 # A leak would make the process grow by 4 MB on every call. To be sure that our meter can see one, we also run the route while keeping every result.

@@ -78,7 +78,7 @@ seen = {name: [constructors.observe(make, s) for make in makers.values()] for na
 show(Table(["Source", *makers], [(name, *row) for name, row in seen.items()]))
 
 # %% [markdown]
-# No torch column is right for every row. The last column is this course's conversion, which shares when that is safe and otherwise makes one bulk copy. Only a list of floats must be walked, since its values are Python objects to begin with.
+# No torch column is right for every row, and a share of the read-only array is a trap, as you will see. The last column is this course's conversion, which shares when that is safe and otherwise makes one bulk copy. Only a list of floats must be walked, since its values are Python objects to begin with.
 #
 # For an object of your own, `tc.explain` gives the reasons, and runs nothing risky.
 

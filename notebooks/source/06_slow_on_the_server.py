@@ -12,7 +12,18 @@ import numpy as np
 import torch
 
 import tensor_clinic as tc
-from tensor_clinic.course import Table, check, free_memory, gpu, has, pictures, reports, show, sketches
+from tensor_clinic.course import (
+    Table,
+    check,
+    free_memory,
+    gpu,
+    has,
+    pictures,
+    reports,
+    show,
+    slider,
+    sketches,
+)
 
 tc.limit_threads()  # one thread for each CPU that we may use
 show(tc.machine())
@@ -329,6 +340,20 @@ show(check("on_one_thread", on_one_thread))
 #
 # </details>
 #
+# ## Going further: find your machine's limit
+#
+# The slider sets the size of the pool, and each position is measured in a fresh process. Try one thread more than your usable CPUs. The slider appears when you run the cell.
+
+
+# %%
+def with_pool(count):
+    timed = tc.isolated(lambda: tc.compare(with_threads(count), budget=0.3)).value
+    return timed.chart(f"How long does the cast take with a pool of {count}?")
+
+
+slider(with_pool, "Threads", sorted({*counts, cpus + 1}), start=cpus)
+
+# %% [markdown]
 # ## Recap
 #
 # - Above 32,768 elements, even a cast uses torch's thread pool.

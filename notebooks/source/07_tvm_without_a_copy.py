@@ -36,7 +36,7 @@ show(tc.machine())
 #
 # ## Reproduce it
 #
-# We need something to hand the array to. This **kernel**, a compiled routine, rescales values from 0…1 to −1…1. In TVM you say what to compute, and then a **schedule** says how: here, 16 values at a time, with the CPU's vector instructions.
+# We need something to hand the array to. This **kernel** (here the word means a compiled routine, and not the notebook's process) rescales values from 0…1 to −1…1. In TVM you say what to compute, and then a **schedule** says how: here, 16 values at a time, with the CPU's vector instructions.
 
 # %% tags=["gpu"]
 SHAPE = (720, 1280, 3)

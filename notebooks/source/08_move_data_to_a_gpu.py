@@ -12,7 +12,19 @@ import numpy as np
 import torch
 
 import tensor_clinic as tc
-from tensor_clinic.course import Table, check, duration, free_memory, gpu, has, pictures, show, size, sketches
+from tensor_clinic.course import (
+    Table,
+    check,
+    duration,
+    free_memory,
+    gpu,
+    has,
+    pictures,
+    show,
+    size,
+    slider,
+    sketches,
+)
 
 tc.limit_threads()  # one thread for each CPU that we may use
 show(tc.machine())
@@ -142,26 +154,30 @@ if has("cuda", "bandwidth"):
 #
 # ## Is the trip worth it?
 #
-# **This is a model, and not a measurement.** The five numbers are round assumptions. Change them, and see where the lines cross. The job is lesson 05's: 12 bytes up and 4 bytes back for each point.
+# **This is a model, and not a measurement.** The four numbers are round assumptions. Change them, and see where the lines cross. The job is lesson 05's: 12 bytes up and 4 bytes back for each point.
 
 # %%
 BUS = 12e9  # bytes a second, between host and device
 GPU_MEMORY = 300e9  # bytes a second, inside the device
 CPU_MEMORY = 20e9  # bytes a second, inside the host
 FIXED = 10e-6  # seconds for each launch or transfer
-PASSES = 1  # how many times the job goes over its data
 
-points = np.geomspace(100, 1e8, 25)
-on_gpu = PASSES * (FIXED + 16 * points / GPU_MEMORY)
-model = {
-    "CPU": PASSES * 16 * points / CPU_MEMORY,
-    "GPU, with the trip": on_gpu + 2 * FIXED + 16 * points / BUS,
-    "GPU, data already there": on_gpu,
-}
-show(*pictures.break_even(points, model))
+
+def model(passes):  # how many times the job goes over its data
+    points = np.geomspace(100, 1e8, 25)
+    on_gpu = passes * (FIXED + 16 * points / GPU_MEMORY)
+    seconds = {
+        "CPU": passes * 16 * points / CPU_MEMORY,
+        "GPU, with the trip": on_gpu + 2 * FIXED + 16 * points / BUS,
+        "GPU, data already there": on_gpu,
+    }
+    return pictures.break_even(points, seconds)
+
+
+slider(model, "Passes over the data", [1, 2, 3, 5, 10, 30, 100], start=1)
 
 # %% [markdown]
-# While the bus is slower than the host's own memory, a job of one pass can never repay the trip. Try `PASSES = 10`. A GPU pays when the data stays there for many operations.
+# While the bus is slower than the host's own memory, a job of one pass can never repay the trip. Run the cell to get a slider, and try ten passes. A GPU pays when the data stays there for many operations.
 #
 # ## When the fix is wrong
 #
@@ -170,9 +186,9 @@ show(*pictures.break_even(points, model))
 
 # %% tags=["gpu"]
 def refill_after_upload(wait):
-    host = torch.ones(1000).pin_memory()
+    host, sent = torch.ones(1000).pin_memory(), torch.empty(1000, device=device)
     queue_products()
-    sent = host.to(device, non_blocking=True)
+    sent.copy_(host, non_blocking=True)
     if wait:
         torch.accelerator.synchronize()
     host.zero_()  # the next frame arrives

@@ -30,11 +30,11 @@ def crossover(sizes: Any, seconds: Mapping[str, Any]) -> Table:
     return Table(("", f"Beats the {rival}"), rows)
 
 
-def break_even(sizes: np.ndarray, seconds: Mapping[str, np.ndarray]) -> tuple[Picture, Table]:
+def break_even(sizes: np.ndarray, seconds: Mapping[str, np.ndarray]) -> Picture:
     colours = ("neutral", "slow", "fix")
     series = [charts.Line(n, list(v), role) for (n, v), role in zip(seconds.items(), colours, strict=True)]
     title = "A model, not a measurement: when does the GPU win?"
-    return charts.lines(title, list(sizes), series, xlabel="points"), crossover(sizes, seconds)
+    return charts.lines(title, list(sizes), series, xlabel="points")
 
 
 def timings(title: str, seconds: Mapping[str, float]) -> Picture:

@@ -34,17 +34,30 @@ def thread_ids() -> list[int]:
         return []
 
 
-def _faults_and_switches() -> tuple[float, float, float]:
+def usage() -> tuple[float, float, float, float, float]:
+    """Page faults, voluntary and involuntary switches, and CPU seconds in the program and in the system."""
     if resource is not None:
-        usage = resource.getrusage(resource.RUSAGE_SELF)
-        return usage.ru_minflt + usage.ru_majflt, usage.ru_nvcsw, usage.ru_nivcsw
-    return getattr(psutil.Process().memory_info(), "num_page_faults", math.nan), math.nan, math.nan
+        now = resource.getrusage(resource.RUSAGE_SELF)
+        return now.ru_minflt + now.ru_majflt, now.ru_nvcsw, now.ru_nivcsw, now.ru_utime, now.ru_stime
+    faults = getattr(psutil.Process().memory_info(), "num_page_faults", math.nan)
+    return faults, math.nan, math.nan, *os.times()[:2]
+
+
+def _faults_and_switches() -> tuple[float, float, float]:
+    return usage()[:3]
+
+
+def thread_times() -> dict[int, tuple[float, float]]:
+    """For each thread, the seconds that it has run and has waited for a CPU. Empty except on Linux."""
+    stats = {thread: read_text(THREADS / str(thread) / "schedstat").split() for thread in thread_ids()}
+    return {
+        thread: (int(fields[0]) / 1e9, int(fields[1]) / 1e9) for thread, fields in stats.items() if fields
+    }
 
 
 def _waiting_seconds() -> float:
-    stats = [read_text(THREADS / str(thread) / "schedstat").split() for thread in thread_ids()]
-    waits = [int(fields[1]) for fields in stats if fields]
-    return sum(waits) / 1e9 if waits else math.nan
+    waits = [waited for _, waited in thread_times().values()]
+    return sum(waits) if waits else math.nan
 
 
 def _throttled_seconds(files: list[Path]) -> float:

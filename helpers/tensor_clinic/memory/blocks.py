@@ -71,9 +71,9 @@ def is_extension(dtype: np.dtype) -> bool:
     return dtype.type.__module__ == "ml_dtypes"
 
 
-def common_dtype(parts: Sequence[np.ndarray], casting: bool, dtypes: set[np.dtype] | None = None) -> np.dtype:
+def common_dtype(parts: Sequence[np.ndarray], casting: bool) -> np.dtype:
     """NumPy's promotion. Unless a cast was asked for, it may not round an integer."""
-    dtypes = dtypes or {part.dtype for part in parts}
+    dtypes = {part.dtype for part in parts}
     for dtype in dtypes:
         require_numbers(dtype)
     common = np.result_type(*dtypes)

@@ -242,7 +242,8 @@ def to_tvm(
         and not (name or "").startswith(_NOT_IN_NUMPY)
         and (device is None or str(device).startswith("cpu"))
     ):
-        return tvm.runtime.from_dlpack(as_writable(array_for("TVM", block, name, copy, allow_readonly)))
+        array = array_for("TVM", block, name, copy, allow_readonly)
+        return tvm.runtime.from_dlpack(array.__dlpack__(max_version=(1, 0)))  # this version can be read-only
 
     tensor = _as_tensor(block, name, device, copy, allow_readonly)
     if tensor.is_complex():

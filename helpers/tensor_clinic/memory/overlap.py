@@ -8,8 +8,8 @@ import numpy as np
 from tensor_clinic.memory.kinds import is_torch, is_tvm, type_name
 
 
-def _stand_in(address: int, shape: Any, steps: Any, itemsize: int) -> np.ndarray:
-    """An array that describes a range of addresses. It is never read, so they may be a GPU's."""
+def at_address(address: int, shape: Any, steps: Any, itemsize: int) -> np.ndarray:
+    """A read-only array over a range of addresses. If it is never read, they may be a GPU's."""
     if not address or 0 in shape:
         return np.empty(0)
     interface = {
@@ -29,9 +29,9 @@ def _footprint(obj: Any) -> tuple[str, np.ndarray]:
             raise TypeError(
                 "a sparse or nested tensor is several blocks of memory: pass one, such as .values()"
             )
-        return obj.device.type, _stand_in(obj.data_ptr(), obj.shape, obj.stride(), obj.element_size())
+        return obj.device.type, at_address(obj.data_ptr(), obj.shape, obj.stride(), obj.element_size())
     if is_tvm(obj):
-        return obj.device.type, _stand_in(obj.data_ptr(), obj.shape, obj.strides, obj.dtype.itemsize)
+        return obj.device.type, at_address(obj.data_ptr(), obj.shape, obj.strides, obj.dtype.itemsize)
     if isinstance(obj, np.ndarray):
         return "cpu", obj
     try:

@@ -19,6 +19,7 @@ from tensor_clinic.memory.tables import Reader
 
 WALKED = "its values are separate Python objects"
 NUMPY_NAMES = {np.dtype(code).name for code in "?bBhHiIqQefdgFDG"}
+_SEPARATE = "its items are separate blocks of memory"
 _DLPACK_CPU = 1
 _DTYPE = operator.attrgetter("dtype")
 _MASKED = "it has masked values, which would become ordinary numbers: choose a fill, as in {}"
@@ -108,6 +109,10 @@ def _is_number(kind: type) -> bool:
 
 
 def _sequence(items: Sequence[Any], casting: bool) -> Block:
+    if items and operator.countOf(map(type, items), np.ndarray) == len(items):
+        dtype = items[0].dtype  # the usual list of arrays, in two quick passes
+        if dtype.kind in "biufc" and operator.countOf(map(_DTYPE, items), dtype) == len(items):
+            return Block(Pieces(items, (len(items), *items[0].shape), dtype, "rows"), _SEPARATE)
     kinds = set(map(type, items))
     if all(map(_is_number, kinds)):
         return Block(_numbers(items, casting), WALKED)
@@ -115,11 +120,9 @@ def _sequence(items: Sequence[Any], casting: bool) -> Block:
         if len(lengths := set(map(len, items))) > 1:
             raise ValueError(RAGGED.format((min(lengths),), (max(lengths),)))
         return Block(_numbers(items, casting), WALKED)
-    parts, dtypes = items, set(map(_DTYPE, items)) if kinds == {np.ndarray} else None
-    if dtypes is None or np.dtype(object) in dtypes:
-        parts, dtypes = [on_host(read(item, casting)) for item in items], None
-    pieces = Pieces(parts, (len(parts), *parts[0].shape), common_dtype(parts, casting, dtypes), "rows")
-    return Block(pieces, WALKED if kinds <= {list, tuple} else "its items are separate blocks of memory")
+    parts = [on_host(read(item, casting)) for item in items]
+    pieces = Pieces(parts, (len(parts), *parts[0].shape), common_dtype(parts, casting), "rows")
+    return Block(pieces, WALKED if kinds <= {list, tuple} else _SEPARATE)
 
 
 def on_host(block: Block) -> np.ndarray:

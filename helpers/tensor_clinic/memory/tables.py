@@ -67,7 +67,7 @@ def _arrow_chunks(chunked: Any, casting: bool, read_any: Reader) -> Block:
     parts: list[Any] = [block.data for block in blocks if len(block.data)] or [blocks[0].data]
     if len({part.shape[1:] for part in parts}) > 1:
         raise ValueError("its rows are ragged, with another length in each chunk: pad them")
-    shape = (len(chunked), *parts[0].shape[1:])
+    shape: tuple[int, ...] = (len(chunked), *parts[0].shape[1:])
     return Block(
         Pieces(parts, shape, common_dtype(parts, casting), "chunks"),
         "its chunks are separate blocks of memory",
@@ -92,7 +92,7 @@ def _table(columns: Sequence[tuple[Any, Any]], rows: int, casting: bool, read_an
 
 def _pandas_frame(frame: Any, casting: bool, read_any: Reader) -> Block:
     # No public call says whether a frame is one array, short of building that array.
-    blocks = getattr(getattr(frame, "_mgr", None), "blocks", ())
+    blocks: Any = getattr(getattr(frame, "_mgr", None), "blocks", ())
     if len(blocks) == 1 and isinstance(dtype := blocks[0].dtype, np.dtype) and dtype.kind in "biufc":
         return read_any(frame.to_numpy(), casting)
     return _table(list(frame.items()), len(frame), casting, read_any)

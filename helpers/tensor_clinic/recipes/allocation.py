@@ -20,6 +20,10 @@ def subtract_mean(image: np.ndarray, mean: Sequence[float]) -> np.ndarray:
     return image - np.asarray(mean, image.dtype)  # a tuple of Python floats would count as float64
 
 
+def compute_in_float32(a: np.ndarray, b: np.ndarray) -> np.ndarray:
+    return a.astype(np.float32) @ b.astype(np.float32)  # the fast matrix code takes only float32 and float64
+
+
 @contextmanager
 def frozen_heap() -> Iterator[None]:
     gc.freeze()  # the collector now skips every object that already exists

@@ -3,7 +3,10 @@
 from dataclasses import asdict, dataclass
 from typing import Any
 
+from tensor_clinic.display.units import plural
 from tensor_clinic.display.views import Note, View
+from tensor_clinic.host.limits import usable_cpus
+from tensor_clinic.host.load import is_busy
 from tensor_clinic.timing.ratios import SMALLEST_DIFFERENCE, Speedup, Verdict
 
 
@@ -29,7 +32,9 @@ class Claim(View):
             return Note(
                 "? Too noisy to tell.", f"{body} Run it again when the machine is quiet.", "caution", metadata
             )
-        return Note("✗ Not on this machine.", f"{body} {self.otherwise}".strip(), "caution", metadata)
+        hardware = f"That depends on the machine, and this one has {plural(usable_cpus(), 'usable CPU')}."
+        why = self.otherwise or hardware * self.timed
+        return Note("✗ Not on this machine.", f"{body} {why}".strip(), "caution", metadata)
 
 
 def claim(text: str, holds: Any, *, seen: str = "", otherwise: str = "", timed: bool = False) -> Claim:
@@ -42,10 +47,11 @@ def claim(text: str, holds: Any, *, seen: str = "", otherwise: str = "", timed: 
     if isinstance(holds, Speedup):
         holds = holds.at_least(SMALLEST_DIFFERENCE)
     if isinstance(holds, Verdict):
-        return Claim(str(text), holds.holds, True, holds.noisy, seen or holds.seen, otherwise, holds.ratio)
+        noisy = not holds.holds and (holds.noisy or is_busy())
+        return Claim(str(text), holds.holds, True, noisy, seen or holds.seen, otherwise, holds.ratio)
     try:
         if callable(holds):
             raise TypeError("got a function, not its result")
-        return Claim(str(text), bool(holds), timed, False, seen, otherwise)
+        return Claim(str(text), bool(holds), timed, timed and not holds and is_busy(), seen, otherwise)
     except Exception as error:
         return Claim(str(text), False, timed, False, seen, f"It could not be judged: {error}")

@@ -7,7 +7,18 @@ from typing import Any
 from tensor_clinic.course.exercises.marking import Exercise, mark
 from tensor_clinic.display.views import Note
 
-_TOPICS = ("measuring", "buffers", "layouts", "spikes", "loops", "threads", "handover", "transfers", "passes")
+_TOPICS = (
+    "measuring",
+    "buffers",
+    "layouts",
+    "spikes",
+    "loops",
+    "threads",
+    "handover",
+    "transfers",
+    "passes",
+    "mysteries",
+)
 
 
 def all_exercises() -> dict[str, Exercise]:

@@ -1,0 +1,60 @@
+"""Lesson 10."""
+
+import array
+
+import numpy as np
+import torch
+
+from tensor_clinic.course.exercises.costs import allocates
+from tensor_clinic.course.exercises.marking import Answer, Cases, Exercise
+
+
+def _chunks() -> Cases:
+    rng = torch.Generator().manual_seed(0)
+    for lengths in ((8,), (3, 1, 5)):
+        yield f"chunks of {lengths} rows", ([torch.randn(n, 64, generator=rng) for n in lengths],)
+
+
+def _recopies(answer: Answer) -> str | None:
+    chunks = [torch.ones(8, 64)] * 200
+    return allocates(lambda: answer(chunks), most=1_500_000, advice="Its result is only 410 kB: join once.")
+
+
+def _images() -> Cases:
+    for shape in ((4, 6, 3), (1, 1, 3)):
+        yield f"an image of shape {shape}", (np.random.default_rng(0).random(shape, np.float32),)
+
+
+def _widens(answer: Answer) -> str | None:
+    image = np.ones((480, 640, 3), np.float32)
+    advice = "Its result is only 3.69 MB: stay in float32, and work in place."
+    return allocates(lambda: answer(image), most=int(1.2 * image.nbytes), advice=advice)
+
+
+def _recordings() -> Cases:
+    for count in (100, 700):
+        yield f"{count} samples", (array.array("f", np.random.default_rng(0).random(count)),)
+
+
+def _walks(answer: Answer) -> str | None:
+    recording = array.array("f", bytes(400_000))
+    return allocates(lambda: answer(recording), most=100_000, advice="Share the recording's memory.")
+
+
+EXERCISES = {
+    "fixed_one": Exercise(
+        _chunks, lambda chunks: torch.cat(chunks).abs(), _recopies, "Each chunk is copied once."
+    ),
+    "fixed_two": Exercise(
+        _images,
+        lambda image: ((image - (0.485, 0.456, 0.406)) * 4).astype(np.float32),
+        _widens,
+        "Nothing is widened, and only the result is allocated.",
+    ),
+    "fixed_three": Exercise(
+        _recordings,
+        lambda recording: torch.tensor(recording).reshape(-1, 100).amax(1),
+        _walks,
+        "The samples are read where they are.",
+    ),
+}

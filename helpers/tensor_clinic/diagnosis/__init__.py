@@ -1,0 +1,1 @@
+"""Observers of running code, and one rule for each cause of slowness."""

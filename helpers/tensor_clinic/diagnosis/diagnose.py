@@ -1,0 +1,57 @@
+"""Run code once, and say which lines are slow and why."""
+
+import functools
+from collections.abc import Callable
+from typing import Any
+
+from tensor_clinic.diagnosis.observer import Observer
+from tensor_clinic.diagnosis.record import Line, Record
+from tensor_clinic.diagnosis.report import CostlyLine, Diagnosis, Finding
+from tensor_clinic.diagnosis.rules import all_rules
+from tensor_clinic.recipe_book import book
+from tensor_clinic.timing.calls import require_callable
+
+_LEAST_SHARE, _LEAST_SECONDS = 0.10, 200e-6
+_UNEXPLAINED_SHARE = 0.20
+_WORTH_A_RULE = 0.01  # a loop's cost can be spread over many lines
+
+
+def judge(record: Record, result: Any = None) -> Diagnosis:
+    total = max(sum(line.cost for line in record.lines), 1e-9)
+
+    def place(line: Line, seconds: float) -> tuple[str, int, str, float, float]:
+        return line.file, line.statement.line, line.statement.text, seconds, min(seconds / total, 1.0)
+
+    remaining = sorted(
+        (line for line in record.lines if line.cost > _WORTH_A_RULE * total), key=lambda x: -x.cost
+    )
+    findings = []
+    for rule in all_rules():
+        for line in list(remaining):
+            match = rule.match(line, record) if line in remaining else None
+            seconds = line.cost if match is None or match.seconds is None else match.seconds
+            if match and seconds >= max(_LEAST_SHARE * total, _LEAST_SECONDS):
+                recipe = next(recipe for recipe in book() if recipe.fix.endswith("." + match.recipe))
+                advice = match.evidence, match.caveat, recipe.code, recipe.title, recipe.lesson
+                findings.append(Finding(*place(line, seconds), rule.CAUSE, *advice))
+                remaining = [other for other in remaining if other is not line and other not in match.covers]
+    costly = [line for line in remaining if line.cost >= max(_UNEXPLAINED_SHARE * total, _LEAST_SECONDS)]
+    unexplained = [CostlyLine(*place(line, line.cost)) for line in costly]
+    return Diagnosis(
+        sorted(findings, key=lambda f: -f.seconds), unexplained, result, total, record.setup_seconds
+    )
+
+
+def diagnose(fn: Callable[[], Any]) -> Diagnosis:
+    """Call `fn` once, and name the lines that are slow for a known cause, with evidence and a recipe.
+
+    `fn` gives the same result, output and exceptions as it would on its own.
+    """
+    require_callable(fn, "fn")
+    target = fn.func if isinstance(fn, functools.partial) else fn
+    # The function's own file is the user's, even if it is installed, unless it is only a decorator's.
+    code = None if hasattr(target, "__wrapped__") else getattr(target, "__code__", None)
+    observer = Observer(code.co_filename if code else None)
+    with observer.watching():
+        result = fn()
+    return judge(observer.record(), result)

@@ -1,0 +1,218 @@
+"""Time each line of the user's code, with `sys.settrace`.
+
+Library code is not traced, so its time falls to the user's line that called it. Torch's dispatch and
+function modes would see more, but they turn `torch.compile` off or change results, and are not used.
+"""
+
+import gc
+import os
+import site
+import sys
+import sysconfig
+import types
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from time import perf_counter
+from typing import Any
+
+from tensor_clinic.diagnosis import spans, statements
+from tensor_clinic.diagnosis.looks import CallTimer, Inspector
+from tensor_clinic.diagnosis.meters import SLOW, Meter
+from tensor_clinic.diagnosis.record import Line, Look, Record
+from tensor_clinic.diagnosis.values import describe
+
+_LIBRARIES = (sysconfig.get_path("stdlib"), *site.getsitepackages(), str(Path(__file__).parents[1]))
+_TURNS_TO_TIME = 2000
+_HOOK_COST = 60e-9  # seconds of each event that pass before the hook can read the clock
+
+
+def _is_users(filename: str) -> bool:
+    if filename.startswith("<"):
+        return filename.startswith(("<ipython-input", "<stdin", "<python-input"))
+    return not filename.startswith(tuple(folder + os.sep for folder in _LIBRARIES)) and not any(
+        part in filename for part in ("site-packages", "dist-packages", "torchinductor")
+    )
+
+
+def _inside_torch_compile() -> bool:
+    hooks = sys.modules.get("torch._C._dynamo.eval_frame")
+    return hooks is not None and bool(hooks.get_eval_frame_callback())
+
+
+class Observer:
+    def __init__(self, own_file: str | None) -> None:
+        self._files: dict[str, dict[int, Line] | None] = {}
+        self._sources: dict[str, statements.Source] = {}
+        self._own_file = own_file
+        self._lines: list[Line] = []
+        self._line: Line | None = None  # the line that is running, with its look if it is having one
+        self._timer: CallTimer | None = None
+        self._callers: list[tuple[Line | None, CallTimer | None]] = []
+        self._inspector, self._meter, self._compilations = Inspector(), Meter(), spans.Compilations()
+        self._in_span = self._repeat = False
+        self._may_profile = sys.getprofile() is None
+        self._mark = self._gc_began = self._setup_seconds = 0.0
+
+    def record(self) -> Record:
+        return Record([line for line in self._lines if line.hits], self._setup_seconds)
+
+    @contextmanager
+    def watching(self) -> Iterator[None]:
+        previous: Callable[..., Any] | None = sys.gettrace()
+        try:
+            gc.callbacks.append(self._on_collection)
+            sys.settrace(self._on_call)
+            yield
+        finally:
+            sys.settrace(previous)
+            if self._may_profile:
+                sys.setprofile(None)
+            with suppress(ValueError):
+                gc.callbacks.remove(self._on_collection)
+            self._in_span = True  # a generator that is resumed later still has its hook
+            self._inspector.finish()
+
+    def _on_collection(self, phase: str, info: dict[str, int]) -> None:
+        if phase == "start":
+            self._gc_began = perf_counter()
+        elif self._line and not self._in_span:
+            self._line.gc_seconds += perf_counter() - self._gc_began
+            self._line.collections += info["generation"] == 2
+
+    def _load(self, frame: types.FrameType) -> dict[int, Line] | None:
+        name = frame.f_code.co_filename
+        if name != self._own_file and not _is_users(name):
+            return None
+        began = perf_counter()
+        self._sources[name] = statements.Source(name, frame.f_globals)
+        if self._sources[name].resizes_in_place():
+            self._inspector.hold_no_references()
+        self._mark += perf_counter() - began
+        return {}
+
+    def _first_visit(self, frame: types.FrameType) -> Line:
+        name, number = frame.f_code.co_filename, frame.f_lineno or 0
+        lines: Any = self._files[name]
+        start = self._sources[name].start(number)
+        if start not in lines:
+            lines[start] = Line(name, self._sources[name].statement(frame.f_code, start))
+            self._lines.append(lines[start])
+        return lines.setdefault(number, lines[start])
+
+    def _charge(self, now: float) -> None:
+        if line := self._line:
+            seconds = now - self._mark - _HOOK_COST
+            line.seconds += seconds
+            if self._timer:
+                self._timer.look.seconds += seconds
+            if seconds > SLOW:
+                self._meter.charge(line, seconds)
+
+    def _profile(self, timer: CallTimer | None) -> None:
+        if self._may_profile and (timer or self._timer):
+            sys.setprofile(timer if timer and timer.budget > 0 else None)
+        self._timer = timer
+
+    def _on_call(self, frame: types.FrameType, event: str, argument: Any) -> Any:
+        if self._in_span:
+            return None
+        code = frame.f_code
+        try:
+            lines = self._files[code.co_filename]
+        except KeyError:
+            lines = self._files[code.co_filename] = self._load(frame)
+        if lines is None:
+            if code.co_name not in spans.ENTRIES or not spans.is_entry(frame):
+                return None
+            self._charge(perf_counter())
+            self._in_span, frame.f_trace_lines = True, False
+            if self._timer:
+                self._timer.skip_return = True
+            self._repeat = self._compilations.is_repeat(frame, self._line)
+            if self._timer and self._may_profile:
+                sys.setprofile(None)
+            self._mark = perf_counter()
+            return self._on_span_end
+        line = self._line
+        if (
+            line
+            and line.turns > _TURNS_TO_TIME
+            and lines.get(frame.f_lineno) is line
+            and code.co_name == "<genexpr>"
+        ):
+            line.turns += 1  # its time is this line's anyway
+            frame.f_trace = None
+            return None
+        if _inside_torch_compile():
+            return None
+        self._charge(perf_counter())
+        self._callers.append((self._line, self._timer))
+        self._line = None
+        if self._timer:
+            self._timer.skip_return = True
+            self._profile(None)
+        return self._on_event
+
+    def _on_span_end(self, frame: types.FrameType, event: str, argument: Any) -> Any:
+        if event == "return":
+            seconds, line = perf_counter() - self._mark, self._line
+            if line and self._repeat:
+                line.recompile_seconds += seconds
+                line.compilations += 1
+            else:
+                self._setup_seconds += seconds
+            self._in_span, self._meter = False, Meter()
+            self._profile(self._timer)
+            self._mark = perf_counter()
+        return self._on_span_end
+
+    def _end_look(self, frame: types.FrameType, returned: Any, now: float) -> None:
+        timer, line = self._timer, self._line
+        self._profile(None)
+        if timer and line:
+            while timer.open:
+                timer.close_one(now)
+            with suppress(Exception):  # what cannot be inspected must not disturb the program
+                self._inspector.after(line, timer.look, frame, returned)
+
+    def _begin_look(self, line: Line, frame: types.FrameType) -> None:
+        line.next_look *= 2
+        line.callers = [caller for caller, _ in self._callers[:-6:-1] if caller]
+        look = Look()
+        with suppress(Exception):
+            look = self._inspector.before(line, frame)
+        self._profile(CallTimer(look))
+
+    def _on_event(self, frame: types.FrameType, event: str, argument: Any) -> Any:
+        now = perf_counter()
+        if self._in_span:
+            return None
+        if self._timer or now - self._mark > SLOW:
+            self._charge(now)
+        elif self._line:  # the same, inlined for the quick lines of a hot loop
+            self._line.seconds += now - self._mark - _HOOK_COST
+        if event == "line":
+            lines: Any = self._files[frame.f_code.co_filename]
+            line = lines.get(frame.f_lineno) or self._first_visit(frame)
+            line.turns += 1
+            if line is not self._line:
+                if self._timer:
+                    self._end_look(frame, None, now)
+                self._line = line
+                line.hits += 1
+                if line.hits >= line.next_look:
+                    self._begin_look(line, frame)
+        elif event == "return" and self._callers:
+            if self._timer:
+                self._end_look(frame, argument, now)
+            self._line, timer = self._callers.pop()
+            if timer:
+                with suppress(Exception):
+                    if len(timer.look.inputs) < 16 and (value := describe(argument)):
+                        timer.look.inputs.append(
+                            value
+                        )  # what a function returns feeds the line that called it
+                self._profile(timer)
+        self._mark = perf_counter()
+        return self._on_event

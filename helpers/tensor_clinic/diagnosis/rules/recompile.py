@@ -1,0 +1,18 @@
+"""A function is compiled again, for types it has had before or in ever more forms."""
+
+from tensor_clinic.diagnosis.record import Line, Match, Record
+from tensor_clinic.display.units import duration, plural
+
+CAUSE, RANK = "recompile", 10
+
+
+def match(line: Line, record: Record) -> Match | None:
+    if line.recompile_seconds < line.cost / 2:
+        return None
+    repeats = plural(line.compilations, "compilation")
+    evidence = (
+        f"{repeats} of a function that had been compiled already, taking {duration(line.recompile_seconds)}."
+    )
+    return Match(
+        evidence, "count_above", "Wrap the function once, and pass what varies as an array or tensor."
+    )
