@@ -361,6 +361,7 @@ def crossing():
     return rows
 
 
+# %%
 if has("fork", "worker-crossing"):
     rows = tc.isolated(crossing).value
     show(
@@ -394,6 +395,7 @@ def worker_pools():
     }
 
 
+# %%
 if has("fork", "worker-pools"):
     pools = tc.isolated(worker_pools).value
     libraries = ["torch", "BLAS", "OpenCV"]

@@ -4,6 +4,7 @@ Library code is not traced, so its time falls to the user's line that called it.
 function modes would see more, but they turn `torch.compile` off or change results, and are not used.
 """
 
+import ast
 import gc
 import os
 import site
@@ -179,6 +180,8 @@ class Observer:
     def _begin_look(self, line: Line, frame: types.FrameType) -> None:
         line.next_look *= 2
         line.callers = [caller for caller, _ in self._callers[:-6:-1] if caller]
+        if line.statement.mentions("resize") and line.statement.has(ast.Expr):
+            return  # a profile function adds a reference, and ndarray.resize would then refuse
         look = Look()
         with suppress(Exception):
             look = self._inspector.before(line, frame)

@@ -51,7 +51,7 @@ def _assignments(node: ast.AST) -> Iterator[tuple[str, set[str], bool]]:
                 elif isinstance(node, ast.AugAssign) and not isinstance(node.op, ast.Add | ast.Sub):
                     sources.add(name)
                 whole = isinstance(node, ast.Assign | ast.For) and not isinstance(part, ast.Subscript)
-                yield name, sources, whole
+                yield name, sources, whole and len(terms) == len(_terms(value))
     elif isinstance(node, ast.Expr):
         for call in (n for n in ast.walk(node) if isinstance(n, ast.Call)):
             for target in written_by(call):
@@ -79,8 +79,10 @@ def is_recurrence(loop: ast.AST) -> bool:
     if any(isinstance(node, ast.Attribute) and node.attr in ("backward", "step") for node in ast.walk(loop)):
         return True  # training or simulating: the state is inside an object
     needs: dict[str, set[str]] = {}  # for each variable, those whose values from the last turn reach it
+    replaced: set[str] = set()
     for name, sources, whole in _assignments(loop):
-        reached = set[str]().union(*(needs.get(source, {source}) for source in sources))
+        reached = (sources - replaced).union(*(needs.get(source, ()) for source in sources))
+        replaced |= {name} if whole else set()
         needs[name] = reached if whole else reached | needs.get(name, set())
     for name in needs:
         seen = set(needs[name])

@@ -72,9 +72,9 @@ def normalize_frame(
     out: np.ndarray | None = None,
     parallel: bool = True,
 ) -> np.ndarray:
-    """uint8 (h, w, 3) to float32 RGB (3, h, w), as `(x / 255 - mean) / std`, with `mean` and `std` in RGB order.
+    """uint8 (h, w, 3) to float32 RGB (3, h, w), as `(x / 255 - mean) / std`.
 
-    `bgr=True` takes a frame in OpenCV's order. `parallel=False` stays on one thread.
+    `mean` and `std` are in RGB order. `bgr=True` takes OpenCV's frames. `parallel=False` uses one thread.
     """
     out, order = _frame_output(frame, out), slice(None, None, -1 if bgr else 1)
     shift = _per_channel(mean, "mean")[order].astype(np.float32)
