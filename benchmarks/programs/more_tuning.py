@@ -1,4 +1,4 @@
-"""Programs that were written without sight of the rules, and are scored apart from the tuning ones.
+"""More programs that the rules were developed on, in the varied styles of forum posts.
 
 The slow ones come first, grouped by cause. Each good one after them is a near miss of some cause.
 """
