@@ -84,7 +84,7 @@ def score_group(group: str) -> list[Score]:
 
 def measure() -> Report:
     report, rows = Report(), []
-    groups = {group: score_group(group) for group in ("tuning", "held_out")}
+    groups = {group: score_group(group) for group in ("tuning", "more_tuning", "held_out")}
     for group, scores in groups.items():
         slow, good = (
             [s.right for s in scores if (s.program.cause is None) == is_good] for is_good in (False, True)

@@ -1,7 +1,7 @@
 """Programs with a known verdict, to score `diagnose` on. All are model-written and model-labelled.
 
 Each function prepares its input, and returns the work to diagnose. A slow program has a comment
-`# slow: CAUSE` on the line to blame; a good one has none. `tuning` was used to develop the rules, and
+`# slow: CAUSE` on the line to blame; a good one has none. The two tuning modules shaped the rules, and
 `held_out` was written after they were frozen.
 """
 

@@ -37,9 +37,10 @@ def judge(record: Record, result: Any = None) -> Diagnosis:
                 remaining = [other for other in remaining if other is not line and other not in match.covers]
     costly = [line for line in remaining if line.cost >= max(_UNEXPLAINED_SHARE * total, _LEAST_SECONDS)]
     unexplained = [CostlyLine(*place(line, line.cost)) for line in costly]
-    return Diagnosis(
-        sorted(findings, key=lambda f: -f.seconds), unexplained, result, total, record.setup_seconds
-    )
+    stop = record.stopped_at
+    remark = f" Nothing from line {stop.statement.line} on was observed: it resizes in place." if stop else ""
+    findings.sort(key=lambda finding: -finding.seconds)
+    return Diagnosis(findings, unexplained, result, total, record.setup_seconds, remark)
 
 
 def diagnose(fn: Callable[[], Any]) -> Diagnosis:

@@ -106,12 +106,12 @@ class Inspector:
         self._resizes = True
         self._watched = deque([(look, None, value, b) for look, _, value, b in self._watched], maxlen=24)
 
-    def _watch(self, look: Look, obj: Any, value: Value) -> None:
+    def _entry(self, obj: Any, value: Value) -> tuple[Any, Value, bytes]:
         alive = None
         if not self._resizes:
             with suppress(TypeError):
                 alive = weakref.ref(obj)
-        self._watched.append((look, alive, value, probe(value)))
+        return alive, value, probe(value)
 
     def _notice_writes(self, written: list[Value]) -> None:
         probes: dict[int, bytes | None] = {}
@@ -127,7 +127,9 @@ class Inspector:
     def before(self, line: Line, frame: types.FrameType) -> Look:
         statement, look = line.statement, Look()
         with _scopes(frame) as scopes:
-            look.inputs = [v for _, v in _described([look_up(node, scopes) for node in statement.reads])]
+            inputs = _described([look_up(node, scopes) for node in statement.reads])
+            look.inputs = [value for _, value in inputs]
+            look.before = [self._entry(obj, value) for obj, value in inputs if _watchable(value)][:2]
             look.operands = [
                 v for _, v in _described([look_up(node, scopes) for node in statement.arithmetic])
             ]
@@ -146,22 +148,20 @@ class Inspector:
             outputs = _described(
                 [returned, *results, *(items[-1] for items in lists if type(items) is list and items)]
             )
-            inputs = _described([look_up(node, scopes) for node in statement.reads])
         look.outputs = [value for _, value in outputs]
         line.looks.append(look)
         self._notice_writes([])
-        sources = [(obj, value) for obj, value in inputs if _watchable(value) and value in look.inputs]
+        sources, look.before = look.before, []
         for obj, value in outputs:
-            for _, source in sources if _watchable(value) else []:
+            for _, source, contents in sources if _watchable(value) else []:
                 alike = (source.dtype, source.size) == (value.dtype, value.size) and not source.overlaps(
                     value
                 )
-                if alike and probe(source) == probe(value):
+                if alike and contents == probe(value):
                     look.copy_of = source
-                    self._watch(look, obj, value)
-                    break
-        for obj, value in sources[:2] if look.copy_of or COPIERS & look.call_counts.keys() else []:
-            self._watch(look, obj, value)
+                    self._watched.append((look, *self._entry(obj, value)))
+        if look.copy_of or COPIERS & look.call_counts.keys():
+            self._watched.extend((look, *source) for source in sources)
 
     def finish(self) -> None:
         self._notice_writes([])

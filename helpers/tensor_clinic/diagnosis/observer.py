@@ -4,7 +4,6 @@ Library code is not traced, so its time falls to the user's line that called it.
 function modes would see more, but they turn `torch.compile` off or change results, and are not used.
 """
 
-import ast
 import gc
 import os
 import site
@@ -51,12 +50,13 @@ class Observer:
         self._timer: CallTimer | None = None
         self._callers: list[tuple[Line | None, CallTimer | None]] = []
         self._inspector, self._meter, self._compilations = Inspector(), Meter(), spans.Compilations()
+        self._stopped_at: Line | None = None
         self._in_span = self._repeat = False
         self._may_profile = sys.getprofile() is None
         self._mark = self._gc_began = self._setup_seconds = 0.0
 
     def record(self) -> Record:
-        return Record([line for line in self._lines if line.hits], self._setup_seconds)
+        return Record([line for line in self._lines if line.hits], self._setup_seconds, self._stopped_at)
 
     @contextmanager
     def watching(self) -> Iterator[None]:
@@ -180,8 +180,12 @@ class Observer:
     def _begin_look(self, line: Line, frame: types.FrameType) -> None:
         line.next_look *= 2
         line.callers = [caller for caller, _ in self._callers[:-6:-1] if caller]
-        if line.statement.mentions("resize") and line.statement.has(ast.Expr):
-            return  # a profile function adds a reference, and ndarray.resize would then refuse
+        if line.statement.resizes_in_place:
+            # ndarray.resize refuses if a hook holds a reference: any hook in 3.11, and later a profile hook.
+            if sys.version_info < (3, 12):
+                sys.settrace(None)
+                self._in_span, self._stopped_at = True, line
+            return
         look = Look()
         with suppress(Exception):
             look = self._inspector.before(line, frame)

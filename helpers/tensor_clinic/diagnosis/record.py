@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from typing import Any
 
 from tensor_clinic.diagnosis.statements import Statement
 from tensor_clinic.diagnosis.values import Value
@@ -15,6 +16,7 @@ class Look:
     inputs: list[Value] = field(default_factory=list)
     operands: list[Value] = field(default_factory=list)  # the inputs that it does arithmetic on
     outputs: list[Value] = field(default_factory=list)
+    before: list[Any] = field(default_factory=list)  # its large inputs, until the line ends
     replaces_input: bool = False  # it binds a name that it also reads
     seconds: float = 0.0
     call_seconds: dict[str, float] = field(default_factory=dict)  # in library functions, by name
@@ -79,6 +81,7 @@ class Line:
 class Record:
     lines: list[Line]
     setup_seconds: float  # imports, and compiling each function for the first time
+    stopped_at: Line | None = None  # where observing had to end, to leave the result unchanged
 
 
 @dataclass

@@ -62,11 +62,12 @@ class Diagnosis(View):
     result: Any
     seconds: float
     setup_seconds: float
+    remark: str = ""
 
     def _total(self) -> str:
         total = f"Shares are of {duration(self.seconds)} in your code."
         apart = f" Imports and first compilations took {duration(self.setup_seconds)} more."
-        return total + apart * (self.setup_seconds > self.seconds / 20)
+        return total + apart * (self.setup_seconds > self.seconds / 20) + self.remark
 
     def _unexplained(self) -> Table:
         rows = [(f"{line.share:.0%}", line.place, line.shown_source) for line in self.unexplained]

@@ -12,6 +12,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 _ONLY_READ = {"append", "add", "extend", "write", "send", "imshow", "copy_", "add_", "sub_", "mul_"}
+_RESIZE = re.compile(r"\s*(?!cv2?\.)[\w.]+\.resize\(")
 _MUTATORS = {"sort", "fill", "partition", "put", "resize", "setfield"}
 _FIRST_ARGUMENT_WRITTEN = {
     "copyto",
@@ -37,6 +38,10 @@ class Statement:
     arithmetic: list[ast.expr] = field(default_factory=list)  # direct operands of +, -, * and /
     nodes: list[ast.AST] = field(default_factory=list)
     loop: ast.AST | None = None  # the innermost one that repeats it
+
+    @property
+    def resizes_in_place(self) -> bool:
+        return bool(_RESIZE.match(self.text)) and not self.mentions("refcheck")
 
     def has(self, *kinds: type) -> bool:
         return any(isinstance(node, kinds) for node in self.nodes)
@@ -112,7 +117,7 @@ class Source:
             self._index(child, loop)
 
     def resizes_in_place(self) -> bool:
-        return any(re.match(r"\s*[\w.]+\.resize\(", line) for line in self._lines)
+        return any(map(_RESIZE.match, self._lines))
 
     def start(self, line: int) -> int:
         return self._starts.get(line, line)

@@ -37,6 +37,8 @@ def _promoted(line: Line, look: Look, record: Record) -> Value | None:
 
 def _emulated(line: Line) -> Value | None:
     value = line.largest("numpy", "torch")
+    if line.statement.arithmetic:  # the objects may appear only within the line, as from a mixed table
+        value = next((v for v in line.outputs() if v.dtype == "object" and v.size >= _LARGE), value)
     if value is None or value.size < _LARGE or value.on_gpu:
         return None
     each = line.seconds / line.hits

@@ -9,7 +9,8 @@ from tensor_clinic.diagnosis.values import ARRAYS
 from tensor_clinic.display.units import duration
 
 CAUSE, RANK = "tiny-ops", 90
-_MANY, _QUICK, _SMALL = 500, 30e-6, 1000  # turns, seconds for each, elements in its result
+_MANY, _QUICK, _SMALL = 300, 30e-6, 1000  # turns, seconds for each, elements in its result
+_DEAR_CALL = 250e-6  # seconds; what a call into pandas or a small torch module can cost
 
 
 def _loop(line: Line) -> ast.AST | None:
@@ -17,11 +18,16 @@ def _loop(line: Line) -> ast.AST | None:
 
 
 def _tiny(line: Line) -> bool:
-    return line.turns >= _MANY and line.seconds / line.turns < _QUICK
+    sizes = [value.size for value in (*line.inputs(), *line.outputs()) if value.kind in ARRAYS]
+    made = [value.size for value in line.outputs() if value.kind in (*ARRAYS, "table")]
+    surely_small = (
+        max(made, default=0) < _SMALL if line.largest("table") else 0 < max(sizes, default=0) < _SMALL
+    )
+    return line.turns >= _MANY and line.seconds / line.turns < (_DEAR_CALL if surely_small else _QUICK)
 
 
 def _on_small_arrays(line: Line) -> bool:
-    arrays = [value for value in line.inputs() if value.kind in (*ARRAYS, "scalar")]
+    arrays = [value for value in line.inputs() if value.kind in (*ARRAYS, "scalar", "table")]
     over_rows = any(
         line.turns >= v.rows >= _MANY
         for x in (line, *line.callers[:1])
