@@ -28,3 +28,4 @@ dependencies:
   - pip:
       - apache-tvm>=0.27  # not on conda-forge
       - opencv-python-headless>=4.10.0.84  # the same decoder as in the pip set-up, and no Qt
+      - playwright>=1.45

@@ -25,12 +25,20 @@ COMMANDS = {
         "open JupyterLab on lesson 00 (the default)",
         ["jupyterlab", "--ip=127.0.0.1", "--LabApp.default_url=/lab/tree/notebooks/00_start_here.ipynb"],
     ),
-    "setup": ("only set up", []),
+    "setup": ("only set up; with no network: setup --from FOLDER", []),
+    "check": ("try what the lessons need, and say what to mend", ["tools.check"]),
     "test": ("run the tests, every lesson included", ["pytest"]),
     "run": ("run lessons from their sources: run [NN...] [--update]", ["tools.run"]),
     "gpu": ("run the GPU cells and tests, and record them: gpu [FOLDER]", ["tools.gpu"]),
     "bench": ("measure the course against its targets: bench [SECTION...]", ["benchmarks"]),
+    "site": ("build a searchable site in build/site", ["tools.site"]),
+    "links": ("print Binder and Colab links for this clone", ["tools.links"]),
+    "gather": ("download the packages for a room with poor wifi: gather FOLDER", ["tools.gather"]),
 }
+HAVE_EXTRAS = {
+    "site": "myst_nb",
+    "gather": "uv",
+}  # commands with an extra of the same name, and a module of it
 
 DOWNLOAD = """Setting up in .venv. This downloads about 0.6 GB, once.
 On Linux, pip's usual torch is a CUDA build that adds about 3 GB. For the small CPU build, press Ctrl+C,
@@ -70,17 +78,23 @@ def forget_half_installed() -> None:
                 shutil.rmtree(record)
 
 
-def set_up(again: bool) -> None:
+def pip_install(folder: "Path | None" = None) -> "list[object]":
+    pins = [] if os.environ.get("TENSOR_CLINIC_CONSTRAINTS") == "none" else ["-c", "constraints.txt"]
+    offline = ["--no-index", "--find-links", folder] if folder else []
+    return [PYTHON, "-m", "pip", "install", "--prefer-binary", *pins, *offline]
+
+
+def set_up(again: bool, folder: "Path | None" = None) -> None:
     if not again and PYTHON.exists() and STAMP.exists() and STAMP.read_text() == wanted():
         return
-    print(DOWNLOAD, flush=True)
+    print(f"Setting up in .venv from {folder}." if folder else DOWNLOAD, flush=True)
     if STAMP.exists():
         STAMP.unlink()
     forget_half_installed()
     usable = succeeds(PYTHON, "-m", "pip", "--version", quiet=True)
     if not usable and not succeeds(sys.executable, "-m", "venv", "--clear", VENV):
         sys.exit("Could not make .venv. On Debian or Ubuntu, install python3-venv and run this again.")
-    install = [PYTHON, "-m", "pip", "install", "--prefer-binary", "-c", "constraints.txt"]
+    install = pip_install(folder)
     if not succeeds(*install, "-e", ".[jupyter,test]"):
         sys.exit("The set-up stopped at the error above. Run the same command again to resume.")
     if not succeeds(*install, "--only-binary=apache-tvm,apache-tvm-ffi", "-e", ".[tvm]"):
@@ -116,14 +130,26 @@ def main(argv: "list[str]") -> int:
     command = words.pop(0) if words and not words[0].startswith("-") else "lab"
     if command not in COMMANDS:
         parser.error(f"there is no command {command!r}: choose from {', '.join(COMMANDS)}")
-    if command in ("lab", "setup"):
-        parser.parse_known_args(words)  # answers --help
+    folder = None
+    if command == "setup":
+        parser.add_argument("--from", dest="folder", type=Path, help="a folder that `gather` filled")
+        folder = parser.parse_args(words).folder
+        if folder and not any(folder.glob("*.whl")):
+            parser.error(f"{folder} holds no packages: give the folder that `gather` filled")
+    elif command == "lab":
+        parser.parse_known_args(words)  # answers --help; the rest is JupyterLab's
+        words += ["--allow-root"] if hasattr(os, "geteuid") and os.geteuid() == 0 else []  # as in a container
     # A GPU machine often has its own torch and no way to install anything.
     as_it_is = command == "gpu" and not STAMP.exists() and importlib.util.find_spec("torch")
     install = "--no-install" not in argv and not as_it_is
     try:
         if install:
-            set_up(again=command == "setup")
+            set_up(again=command == "setup", folder=folder and folder.resolve())
+            lacking = command in HAVE_EXTRAS and not succeeds(
+                PYTHON, "-c", f"import {HAVE_EXTRAS[command]}", quiet=True
+            )
+            if lacking and not succeeds(*pip_install(), "-q", "-e", f".[{command}]"):
+                sys.exit(f"The packages for `{command}` could not be installed: see the error above.")
     except KeyboardInterrupt:
         sys.exit("\nThe set-up was interrupted. Run the same command again to resume.")
     if command == "setup":

@@ -8,6 +8,7 @@ from benchmarks.report import Report
 from tensor_clinic.display.units import duration, size, times
 from tools import notebooks, outputs, sources
 from tools.execute import Run, execute
+from tools.run import BUILT
 
 RUNS = 5
 MOST_BYTES = 1.2e9
@@ -28,6 +29,7 @@ def run_cold(lesson: sources.Lesson) -> Run:
         # torch.compile keeps its precompiled headers under the temporary folder, apart from its cache.
         empty = dict.fromkeys(("TORCHINDUCTOR_CACHE_DIR", "NUMBA_CACHE_DIR", "TMPDIR"), cache)
         run = execute(notebooks.build(lesson), empty)
+    notebooks.write(run.notebook, BUILT / lesson.notebook.name)
     print(f"{lesson.name}: {duration(run.seconds)}, {size(run.peak_bytes)} {run.error or ''}", flush=True)
     return run
 

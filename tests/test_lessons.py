@@ -1,3 +1,4 @@
+import itertools
 import json
 import re
 import subprocess
@@ -59,6 +60,13 @@ def test_a_machine_that_lacks_things_sees_recorded_runs(lesson):
     for cell in guarded:
         assert "Below is a run recorded on" in cell.outputs[0].data["text/plain"]
         assert len(cell.outputs) > 1
+
+
+def test_each_lesson_links_to_its_neighbours():
+    course = [lesson for lesson in sources.lessons() if lesson.number.isdigit()]
+    for before, after in itertools.pairwise(course):
+        assert after.notebook.name in notebooks.build(before).cells[-1].source
+        assert before.notebook.name in notebooks.build(after).cells[-1].source
 
 
 def test_a_source_runs_as_a_script(tmp_path):

@@ -223,7 +223,7 @@ show(
 )
 
 # %% [markdown]
-# The compiled loop makes one pass and no temporary array. Threads help only when there is enough work to pay for waking them, so the parallel form may or may not win at this size.
+# The compiled loop makes one pass and no temporary array. The parallel form need not win. Waking threads has a cost, and inside `prange` Numba may fall back to one point at a time. `tc.recipes.point_depths` avoids that by giving each thread a stretch of the plain loop.
 #
 # ## On a GPU
 #

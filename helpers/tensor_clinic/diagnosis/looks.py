@@ -161,7 +161,7 @@ class Inspector:
                     look.copy_of = source
                     self._watched.append((look, *self._entry(obj, value)))
         if look.copy_of or COPIERS & look.call_counts.keys():
-            self._watched.extend((look, *source) for source in sources)
+            self._watched.extend((look, alive, value, contents) for alive, value, contents in sources)
 
     def finish(self) -> None:
         self._notice_writes([])

@@ -50,9 +50,7 @@ class Finding(CostlyLine):
 
 
 def _code(text: str) -> str:
-    return (
-        f'<pre class="mathjax_ignore" style="margin:4px 0 4px 14px;white-space:pre-wrap">{escape(text)}</pre>'
-    )
+    return f'<pre class="mathjax_ignore" style="margin:4px 0 4px 14px;white-space:pre-wrap;font-family:monospace">{escape(text)}</pre>'
 
 
 @dataclass(frozen=True, repr=False, eq=False)

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from tensor_clinic.display.picture import Picture
-from tensor_clinic.display.units import duration, number
+from tensor_clinic.display.units import amount, duration, number
 from tensor_clinic.display.views import COLOURS
 
 Format = Callable[[float], str]
@@ -113,10 +113,7 @@ def lines(
     """Lines on a log axis, each named at its right end. `mark` is a labelled vertical rule."""
     numeric = all(isinstance(value, int | float | np.number) for value in x)
     positions = list(x) if numeric else list(range(len(x)))
-    ticks = [
-        number(value) if isinstance(value, float) else f"{value:,}" if isinstance(value, int) else str(value)
-        for value in x
-    ]
+    ticks = [amount(value) if numeric else str(value) for value in x]
 
     def draw(figure: Any) -> None:
         axes = figure.subplots()
@@ -129,7 +126,7 @@ def lines(
         if len(x) <= 9:
             axes.set_xticks(positions, ticks, fontsize=8.5)
         else:
-            _human_ticks(axes.xaxis, number)
+            _human_ticks(axes.xaxis, amount)
         _human_ticks(axes.yaxis, unit)
         axes.grid(axis="y")
         bottom, top = np.log(axes.get_ylim())

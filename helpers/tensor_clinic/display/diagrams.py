@@ -1,5 +1,6 @@
 """Drawings of where bytes live."""
 
+import itertools
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -49,14 +50,15 @@ def routes(title: str, rows: Mapping[str, Sequence[Box | str]]) -> Picture:
 
 
 def strips(title: str, rows: Mapping[str, Sequence[Box | None]]) -> Picture:
-    """Rows of cells that line up, such as a block of memory above the views of it. None leaves a gap."""
+    """Rows of cells that line up, such as memory above its views. Equal neighbours merge; None is a gap."""
 
     def draw(figure: Any) -> None:
         axes = _canvas(figure, list(rows), max(map(len, rows.values())))
         for y, row in enumerate(rows.values()):
-            for x, cell in enumerate(row):
+            for cell, run in itertools.groupby(enumerate(row), key=lambda item: item[1]):
+                places = [x for x, _ in run]
                 if cell:
-                    _box(axes, x, y, 1, 0.66, cell, fontsize=8.5)
+                    _box(axes, places[0], y, len(places), 0.66, cell, fontsize=8.5)
 
     alt = " ".join(
         f"{' '.join(name.split())}: {', '.join(cell[0] or 'used' if cell else 'skipped' for cell in row)}."

@@ -33,3 +33,14 @@ def times(ratio: float) -> str:
 
 def plural(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def amount(value: float) -> str:
+    """Short enough for an axis: 100,000, then 1M."""
+    return (
+        f"{number(value / 1e6)}M"
+        if value >= 1e6
+        else f"{value:,}"
+        if isinstance(value, int)
+        else number(value)
+    )
