@@ -62,16 +62,19 @@ def test_a_learner_runs_a_lesson_and_solves_an_exercise(page, lab):
         )
 
     def go_to(text):
-        page.evaluate(
+        index = page.evaluate(
             """async text => {
                 const notebook = jupyterapp.shell.currentWidget.content;
                 const index = notebook.widgets.findIndex(cell => cell.model.sharedModel.source.includes(text));
                 notebook.activeCellIndex = index;
                 await notebook.scrollToItem(index, "center");
+                return index;
             }""",
             text,
         )
-        return page.locator(".jp-NotebookPanel:visible .jp-Cell.jp-mod-active")
+        return page.locator(".jp-NotebookPanel:visible .jp-Cell").and_(
+            page.locator(f"[data-windowed-list-index='{index}']")
+        )
 
     page.goto(f"http://127.0.0.1:{port}/?token={token}")
     page.get_by_role("heading", name="00 · Start here").wait_for()

@@ -40,7 +40,7 @@ tc.limit_threads()  # one thread for each CPU that we may use
 show(tc.machine())
 
 # %% [markdown]
-# A few experiments need something that not every machine has. Where yours lacks it, the cell says so and shows a recorded run instead.
+# A few experiments need something that not every machine has. Where yours lacks it, the cell says so, and shows a recorded run if there is one.
 
 # %%
 show(needs.overview())

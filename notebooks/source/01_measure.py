@@ -196,7 +196,7 @@ show(check("typical_seconds", typical_seconds))
 #
 # </details>
 #
-# **2. Transfer.** The check can count NumPy's bytes too. Fill the array `out` and return it, with no temporary, and leave `celsius` as it is. This makes one:
+# **2. Transfer.** Write the Fahrenheit values of `celsius` into the array `out` and return it, without changing `celsius` or making a temporary. `check` counts the bytes that you allocate. This makes a temporary:
 #
 # ```python
 # out[...] = celsius * 1.8 + 32

@@ -218,7 +218,7 @@ small[0] = 99
 print("shared:", shared, " cloned:", kept)
 
 # %% [markdown]
-# **When the dtype is wrong.** Sharing reinterprets bytes, and never converts values. `torch.asarray` is the trap here: it reads any buffer as `float32` unless told otherwise, whatever the buffer says it holds. `np.asarray` asks the buffer.
+# **When the dtype is wrong.** Sharing reinterprets bytes, and never converts values. `torch.asarray` is the trap here: it reads a plain buffer, such as an `array.array`, as `float32` unless told otherwise, whatever the buffer says it holds. `np.asarray` asks the buffer.
 
 # %%
 doubles = array.array("d", [1, 2, 3])  # "d" means float64
@@ -251,7 +251,7 @@ show(
 # %% [markdown]
 # ## On a GPU
 #
-# A GPU has memory of its own, so one copy cannot be avoided. The aim is to make it the only one. Asking `torch.tensor` for a GPU tensor still walks the buffer first. Sharing the buffer and then calling `.to` does not. Lesson 08 explains **pinned** memory, which saves a hidden copy inside the driver if the file is read straight into it.
+# Torch keeps GPU tensors in memory of their own, so one copy is needed. The aim is to make it the only one. Asking `torch.tensor` for a GPU tensor still walks the buffer first. Sharing the buffer and then calling `.to` does not. Lesson 08 explains **pinned** memory, which saves a hidden copy inside the driver if the file is read straight into it.
 
 # %%
 if has("gpu", "buffer-to-gpu"):
@@ -429,7 +429,7 @@ show(
 # ## Recap
 #
 # - A conversion walks, copies or shares. Time it at two sizes, or compare addresses, to learn which.
-# - `torch.tensor` walks a buffer or a list of arrays. NumPy shares the first, and copies the second in bulk.
+# - `torch.tensor` walks a plain buffer or a list of arrays. NumPy shares the first, and copies the second in bulk.
 # - A shared tensor changes when its buffer does. Clone what you keep.
 #
 # ## The fix to paste

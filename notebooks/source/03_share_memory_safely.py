@@ -1,7 +1,7 @@
 # %% [markdown]
 # # 03 · Share memory safely
 #
-# Sharing memory is the fastest conversion there is, and on ordinary input it can give garbage, corrupt a gradient or kill Python. You will learn to read an array's layout, see which constructors share, watch each failure happen, and get a conversion that has none of them.
+# Sharing memory is the fastest conversion there is, and on ordinary input it can give garbage, corrupt a gradient or kill Python. You will learn to read an array's layout, see which constructors share, watch six failures happen, and get helpers that guard against five of them.
 #
 # **In a hurry?** Go to [the fix to paste](#The-fix-to-paste). Otherwise allow about 25 minutes, one exercise included.
 
@@ -28,7 +28,7 @@ show(tc.machine())
 show(sketches.ownership())
 
 # %% [markdown]
-# A view finds its values with a start address and **strides**: for each axis, the number of bytes from one element to the next. Slicing, transposing and flipping change only those numbers.
+# A view finds its values with a start address and **strides**: for each axis, the number of bytes from one element to the next. Slicing, transposing and flipping change only those numbers and the shape.
 
 # %%
 block = np.arange(10, 22, dtype=np.int32)  # 4 bytes a value
@@ -41,17 +41,17 @@ show(
 )
 
 # %% [markdown]
-# Only `grid` is **contiguous**: read row by row, it goes through memory in order with no gaps. `grid[::-1]` starts at the last row and steps backwards, with a negative stride. NumPy can describe all four. Torch has no negative strides, and TVM's kernels take only the first.
+# Only `grid` is **contiguous**: read row by row, it goes through memory in order with no gaps. `grid[::-1]` starts at the last row and steps backwards, with a negative stride. NumPy can describe all four. Torch can describe all but that last one. The TVM compiler (lesson 07) accepts only `grid`.
 #
 # ## Who shares, who copies?
 #
 # A conversion can **share** the bytes, **copy** them in bulk, **walk** them one Python object at a time, or **refuse**. The table below is made by running each pair and watching what happens. **Garble** means that it returned other values without complaint.
 #
-# **Predict.** What does `torch.asarray` do with a buffer of `float64` values?
+# **Predict.** What does `torch.asarray` do with an `array.array` of `float64` values?
 #
 # <details><summary>Show the answer</summary>
 #
-# It garbles them. It reads every buffer as `float32` unless you give it a dtype.
+# It garbles them. It reads a plain buffer as `float32` unless you give it a dtype. Only a NumPy array keeps its own.
 #
 # </details>
 
@@ -225,7 +225,7 @@ show(
 #
 # ## Exercises
 #
-# **1. Apply.** Without the helpers, turn any writable NumPy array into a tensor. Share it unless it has a negative stride or the other byte order. This always walks:
+# **1. Apply.** Without the helpers, turn a writable NumPy array of numbers into a tensor. Copy it if it has a negative stride or the other byte order, and otherwise share it. (The fix to paste covers the rarer cases.) This always walks:
 #
 # ```python
 # torch.tensor(array.tolist())
@@ -287,7 +287,7 @@ show(check("windows", windows))
 #
 # ## Recap
 #
-# - A view is an address, a dtype and strides. Sharing is safe when the other library can honour all three.
+# - A view is an address, a shape, a dtype and strides. Sharing is safe when the other library can honour all four.
 # - The owner must stay alive and locked, and read-only memory must stay unwritten. Going through NumPy gives you the lock.
 # - When in doubt, make one bulk copy. It is the walk that is slow.
 #

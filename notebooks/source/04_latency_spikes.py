@@ -59,7 +59,7 @@ show(Table(["Call", "Gives", "Shares memory", "Allocates"], rows))
 #
 # ## Reproduce it
 #
-# Here is the poster's loop, with and without the extra copy, on this machine's own settings. `tc.trace` runs `setup` untimed, then times one call on its result.
+# Here is the poster's loop, with and without the extra copy, on this machine's own settings. `tc.trace` runs `setup` untimed, then times one call on its result. **p50** is the time of the usual frame, and **p99** the time that 99 frames in 100 stay under.
 #
 # Under the times we draw a count. A process gets memory from the operating system in **pages**, usually of 4 kB. A new page is only a promise. The first write to it causes a **page fault**: the program stops while the system finds a real page and fills it with zeros.
 
@@ -77,7 +77,7 @@ here = {"usual frame": as_reported.p50, "slowest frames": as_reported.warm("seco
 show(reports.beside("spikes", "How far above the usual time are the spikes?", here, slow=["slowest frames"]))
 
 # %% [markdown]
-# What you see depends on your machine, and can change from run to run, as it did for the poster. Read the two panels together:
+# What you see depends on your machine, and can change from run to run, as it did for the poster. In the chart of frames, read each time together with the fault count under it:
 #
 # | A slow frame that has | is called | because |
 # |---|---|---|
@@ -85,7 +85,7 @@ show(reports.beside("spikes", "How far above the usual time are the spikes?", he
 # | time spent waiting for a CPU | `preempted` | the system ran something else, such as the video decoder's threads |
 # | neither | `unexplained` | no counter here accounts for it; a virtual machine's neighbours are one cause |
 #
-# The output's last column counts each kind. On today's default settings there are often no faults at all once the first few frames are past. To study them, we have to bring them about.
+# The first table's last column counts each kind. On today's default settings there are often no faults at all once the first few frames are past. To study them, we have to bring them about.
 #
 # ## Find the cause
 #
@@ -193,7 +193,7 @@ if has("glibc", "fixes-under-pressure"):
     )
 
 # %% [markdown]
-# With a reused output, the faults are gone. Judge such a fix by both **p50**, the usual frame, and **p99**, the time that 99 frames in 100 stay under. Any spikes that remain have another cause. If they are `preempted`, torch's threads are competing for the CPUs with the decoder's, or with another program.
+# With a reused output, the faults are gone. Judge such a fix by both p50 and p99. Any spikes that remain have another cause. If they are `preempted`, torch's threads are competing for the CPUs with the decoder's, or with another program.
 #
 # ## When the fix is wrong
 #

@@ -58,7 +58,7 @@ def torch_loop(points, transform):
 show(pictures.scan(points, numpy_loop(points, transform)))
 
 # %% [markdown]
-# The NumPy loop took 674 ms, and the torch loop 6.09 s. The thread tried three cures: `no_grad`, which stops torch recording steps for gradients; **TorchScript**, which runs the function in torch's own interpreter in place of Python's; and Numba, which compiles the NumPy loop to machine code.
+# On the poster's machine, the NumPy loop took 674 ms, and the torch loop 6.09 s. The thread tried three cures: `no_grad`, which stops torch recording steps for gradients; **TorchScript**, which runs the function in torch's own interpreter in place of Python's; and Numba, which compiles the NumPy loop to machine code.
 #
 # **Predict.** Which of the three brings the torch loop's time below the NumPy loop's?
 #
@@ -177,7 +177,7 @@ print("the loop:        ", numpy_loop(five, transform).round(2))
 # %% [markdown]
 # It works out three coordinates where one is wanted, and `clamp` keeps a NaN that the loop turns into 0. So keep the loop as your specification, and test against it on awkward input.
 #
-# Some loops have no vectorised form: those where each step needs the result of the last, or where the work differs from point to point. For them, use Numba.
+# A loop may have no vectorised form if each step needs the result of the last (a running total is an exception), or if the work differs from point to point. Then use Numba.
 #
 # ## Fix it further: compile a loop over plain numbers
 #

@@ -45,7 +45,7 @@ def casts(image):
 
 
 # %% [markdown]
-# The first was 1.85 times slower on a laptop, 88 times slower on a Xeon server, and 420 times slower on a server inside Docker. That image came with its own torch, so the container and the build cannot be told apart. TorchVision's `ToDtype` made no difference (we only quote that). The poster asks why, and whether it is a bug. No reply is known.
+# The first was 1.85 times slower on a laptop, 88 times slower on a Xeon server, and 420 times slower on a server inside Docker. That container had its own build of torch, so the report cannot tell which of the two was to blame. TorchVision's `ToDtype` made no difference (we only quote that). The poster asks why, and whether it is a bug. No reply is known.
 #
 # **Predict.** What does a big server have that could make a small job slower?
 #
@@ -212,7 +212,7 @@ if has("affinity", "crowded-fixes"):
 #
 # ### What to set
 #
-# Set the variable before Python starts. Torch, and the matrix libraries under NumPy, read `OMP_NUM_THREADS`. Numba reads `NUMBA_NUM_THREADS`, so give it the same value. These settings follow each system's conventions, and the course has not run them there.
+# Set `OMP_NUM_THREADS` before Python starts. Torch and the matrix libraries under NumPy read it. Numba reads `NUMBA_NUM_THREADS`, so give it the same value. These settings follow each system's conventions, and the course has not run them there.
 #
 # | Where | The limit | What to add |
 # |---|---|---|

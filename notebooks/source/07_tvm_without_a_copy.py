@@ -204,7 +204,7 @@ if has("tvm", "round-trip"):
 #
 # ### Who owns the memory?
 #
-# NumPy allocated it, and NumPy will free it. DLPack makes the TVM tensor hold on to the array until then. A weak reference lets us watch an object without keeping it alive.
+# NumPy allocated it and will free it, but not while the TVM tensor exists: DLPack makes the tensor keep the array alive. A weak reference lets us watch an object without keeping it alive.
 
 # %%
 import weakref

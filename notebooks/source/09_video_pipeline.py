@@ -20,7 +20,7 @@ show(tc.machine())
 # %% [markdown]
 # ## The pipeline
 #
-# It decodes the 1080p sample clip two frames at a time. It **normalises** each frame, which here means RGB order, one plane for each colour, and values centred on zero. A small convolutional model, with seeded random weights, scores each patch of the picture. The last stage adds up the positive scores in each column.
+# It decodes the 1080p sample clip two frames at a time. OpenCV gives each pixel as blue, green, red (**BGR**). The pipeline **normalises** each frame, which here means the reverse order (RGB), one plane for each colour, and values centred on zero. A small convolutional model, with seeded random weights, scores each patch of the picture. The last stage adds up the positive scores in each column.
 
 # %% tags=["gpu"]
 BATCH = 2
@@ -44,7 +44,7 @@ def column_loop(scores):
 
 
 # %% [markdown]
-# Each stage takes what the one before returned. As a stand-in for a container on a large host, we **stage** one more mistake: a pool with 32 threads for each CPU. `pipeline.measure` runs the stages in a fresh process, times each, and keeps the first results for comparison.
+# Each stage takes what the one before returned. As a stand-in for a container on a large host, we add one more mistake on purpose: torch's **thread pool**, the threads that share a large operation, gets 32 threads for each CPU. `pipeline.measure` runs the stages in a fresh process, times each, and keeps the first results for comparison.
 
 # %%
 stages = {
@@ -281,7 +281,7 @@ show(check("fill_batch", fill_batch))
 # %% [markdown]
 # <details><summary>Hint</summary>
 #
-# A mean of 0 and a standard deviation of 1 leave only the division by 255.
+# Call `recipes.normalize_frame` for each frame and its slot. A mean of 0 and a `std` of 1 leave only the division by 255.
 #
 # </details>
 # <details><summary>Solution</summary>
@@ -411,7 +411,7 @@ if has("fork", "worker-pools"):
 #
 # ### A pool does not survive a fork
 #
-# A fork copies the memory and only the thread that called it. A pool that had already started is left with no workers. With GNU OpenMP, Numba notices and ends the worker. Other builds may hang, or cope.
+# A fork copies the memory and only the thread that called it. A pool that had already started is left with no threads. If Numba's pool is run by the GNU OpenMP library, Numba notices and ends the worker process. Other builds may hang, or cope.
 
 
 # %%

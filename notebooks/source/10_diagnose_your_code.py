@@ -48,7 +48,7 @@ causes = [finding.cause for finding in before.findings]
 show(before, tc.claim("It finds a loop of tiny operations.", causes == ["tiny-ops"], timed=True))
 
 # %% [markdown]
-# A **finding** names a cause, its share of the time and your line, then gives the counts that it rests on. The recipe shows the pattern on a lesson's example, so adapt it. Then diagnose again.
+# A **finding** names a cause, its share of the time and your line, then gives the counts that it rests on. The recipe shows the pattern on a lesson's example, so adapt it. Some advice begins with "if", because it is safe only if you did not intend the copy or the type. After a fix, diagnose again.
 
 
 # %%
@@ -77,7 +77,7 @@ show(
 # | `device-sync` | a wait for the GPU on every turn of a loop | 08 |
 # | `growing-copy` | a result copied whole each time it grows | here |
 # | `slow-dtype` | values silently widened, or a type with no fast code, such as `float16` in NumPy | here |
-# | `recompile` | a function compiled again and again | 01 |
+# | `recompile` | a function compiled again and again | [recipe](recipes.ipynb#Compile-once) |
 # | `gc-pause` | Python's garbage collector going over a large heap | [recipe](recipes.ipynb#Stop-regular-pauses-for-garbage-collection) |
 #
 # ## Exercises
@@ -220,7 +220,7 @@ print(tc.diagnose(my_code).report())
 #
 # - Diagnose, fix the first finding, check the result, and diagnose again.
 # - Advice that begins with "if" depends on what you mean the code to do. You decide.
-# - When only unexplained lines are left, compare them with the memory floor before you tune them.
+# - When only unexplained lines are left, compare them with a plain copy of their data (lesson 01's memory floor) before you tune them.
 
 # %%
 free_memory(globals())

@@ -88,6 +88,13 @@ class CallTimer:
         elif self.open:
             self.close_one(time.perf_counter())
 
+    def forget(self) -> None:
+        """A compiler's calls say nothing about the line that set it off."""
+        self.open.clear()
+        self.look.call_counts.clear()
+        self.look.call_seconds.clear()
+        self.budget = 0
+
     def close_one(self, now: float) -> None:
         name, began = self.open.pop()
         if all(name != outer for outer, _ in self.open):

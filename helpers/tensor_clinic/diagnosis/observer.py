@@ -164,6 +164,8 @@ class Observer:
             else:
                 self._setup_seconds += seconds
             self._in_span, self._meter = False, Meter()
+            if self._timer and frame.f_code.co_name != "_find_and_load":
+                self._timer.forget()
             self._profile(self._timer)
             self._mark = perf_counter()
         return self._on_span_end

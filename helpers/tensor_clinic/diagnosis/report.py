@@ -50,7 +50,8 @@ class Finding(CostlyLine):
 
 
 def _code(text: str) -> str:
-    return f'<pre class="mathjax_ignore" style="margin:4px 0 4px 14px;white-space:pre-wrap;font-family:monospace">{escape(text)}</pre>'
+    style = "margin:4px 0 4px 14px;white-space:pre-wrap;font-family:monospace"
+    return f'<pre class="mathjax_ignore" style="{style}">{escape(text)}</pre>'
 
 
 @dataclass(frozen=True, repr=False, eq=False)
