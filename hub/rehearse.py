@@ -29,6 +29,7 @@ load_subconfig({real!r})
 c.JupyterHub.bind_url = "http://127.0.0.1:{ports[0]}"
 c.JupyterHub.hub_bind_url = "http://127.0.0.1:{ports[1]}"
 c.ConfigurableHTTPProxy.api_url = "http://127.0.0.1:{ports[2]}"
+c.Spawner.args = ["--log-level=ERROR"]
 c.JupyterHub.services = [{{"name": "rehearsal", "api_token": {token!r}}}]
 c.JupyterHub.load_roles = [
     {{"name": "rehearsal", "services": ["rehearsal"], "scopes": ["admin:servers", "read:users", "access:servers"]}}
@@ -37,7 +38,7 @@ c.JupyterHub.load_roles = [
 WITHOUT_SYSTEMD = """
 c.JupyterHub.spawner_class = "simple"
 c.SimpleLocalProcessSpawner.home_dir_template = {homes!r}
-c.Spawner.args = ["--allow-root"]
+c.Spawner.args += ["--allow-root"]
 """
 
 

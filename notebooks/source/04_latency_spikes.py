@@ -105,6 +105,10 @@ SOMETIMES = {"MALLOC_MMAP_THRESHOLD_": 2**25, "MALLOC_TRIM_THRESHOLD_": 2**17}
 RETURNS = {"MALLOC_MMAP_THRESHOLD_": 2**17}
 
 
+def under(setting, experiment):
+    return tc.isolated(experiment, env=setting, timeout=900).value  # room for a large video
+
+
 def posters_loop():
     read_frame = samples.frame_reader(VIDEO)
     return tc.trace(torch.Tensor, setup=lambda: np.copy(read_frame()), calls=120)
@@ -113,7 +117,7 @@ def posters_loop():
 # %%
 if has("glibc", "allocator-settings"):
     settings = {"keeps memory": KEEPS, "sometimes returns it": SOMETIMES, "always returns it": RETURNS}
-    staged = {name: tc.isolated(posters_loop, env=env).value for name, env in settings.items()}
+    staged = {name: under(env, posters_loop) for name, env in settings.items()}
     kept, mixed, returned = staged.values()
     show(
         traces.chart("Staged: does the allocator decide which frames are slow?", staged), traces.table(staged)
@@ -176,7 +180,7 @@ def candidates():
 
 # %%
 if has("glibc", "fixes-under-pressure"):
-    fixes = tc.isolated(candidates, env=RETURNS).value
+    fixes = under(RETURNS, candidates)
     before, renamed, after = (t.warm("page_faults") for t in fixes.values())
     gone = "A reused output has no faults once warm, where `torch.Tensor` has them on every frame."
     seen = f"{after.sum():,.0f} faults in {len(after)} frames"
@@ -304,7 +308,7 @@ show(check("update_background", update_background))
 
 # %%
 if has("glibc", "huge-pages"):
-    huge_pages = tc.isolated(posters_loop, env=RETURNS | {"THP_MEM_ALLOC_ENABLE": 1}).value
+    huge_pages = under(RETURNS | {"THP_MEM_ALLOC_ENABLE": 1}, posters_loop)
     fewer = np.median(huge_pages.page_faults) < faults / 4
     off = "Transparent huge pages may be switched off here, or already on for everything."
     show(
