@@ -52,7 +52,7 @@ def test_it_pastes_into_a_project_without_this_package(recipe, request):
 
 
 def bodies(path):
-    tree = ast.parse(path.read_text(encoding="utf-8"))
+    tree = ast.parse(path.read_text(encoding="utf-8").replace(": Any = ", " = "))
     classes = [node for node in tree.body if isinstance(node, ast.ClassDef)]
     functions = [node for home in (tree, *classes) for node in home.body if isinstance(node, ast.FunctionDef)]
     return [

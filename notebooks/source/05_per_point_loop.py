@@ -6,6 +6,7 @@
 # **In a hurry?** Go to [the fix to paste](#The-fix-to-paste). Otherwise allow about 25 minutes, one exercise included. This is the slowest lesson to run: the loops take seconds, and so does `torch.compile`.
 
 # %%
+import logging
 import warnings
 
 import numba
@@ -210,6 +211,7 @@ contenders = {
     "Numba, parallel": lambda: numba_parallel(points, transform),
 }
 if has("compiler"):
+    logging.getLogger("torch.utils.cpp_extension").setLevel("ERROR")  # or it may remark on a missing GPU
     frugal = {"compile_threads": 1, "cpp_cache_precompile_headers": False}  # less memory while it compiles
     compiled = torch.compile(vectorised_torch, options=frugal)
     contenders["torch.compile"] = lambda: compiled(points_t, transform_t)

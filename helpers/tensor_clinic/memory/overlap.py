@@ -18,6 +18,7 @@ def at_address(address: int, shape: Any, steps: Any, itemsize: int) -> np.ndarra
         "shape": tuple(shape),
         "strides": tuple(step * itemsize for step in steps),
         "typestr": f"|V{itemsize}",
+        "descr": [("", f"|V{itemsize}")],  # optional by the protocol, but NumPy 2.1.0 crashes without it
     }
     return np.asarray(SimpleNamespace(__array_interface__=interface))
 
