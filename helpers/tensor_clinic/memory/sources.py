@@ -13,7 +13,15 @@ from typing import Any
 import numpy as np
 
 from tensor_clinic.memory import tables
-from tensor_clinic.memory.blocks import RAGGED, Block, Pieces, common_dtype, locked, require_numbers
+from tensor_clinic.memory.blocks import (
+    RAGGED,
+    Block,
+    Pieces,
+    as_writable,
+    common_dtype,
+    locked,
+    require_numbers,
+)
 from tensor_clinic.memory.kinds import is_a, is_torch, is_tvm, type_name
 from tensor_clinic.memory.tables import Reader
 
@@ -149,7 +157,8 @@ def _image(image: Any) -> Block:
 def _dlpack(obj: Any, casting: bool) -> Block:
     if not hasattr(obj, "__dlpack_device__") or obj.__dlpack_device__()[0] == _DLPACK_CPU:
         try:
-            return Block(np.from_dlpack(obj))
+            array = np.from_dlpack(obj)  # NumPy 2.1 takes even a TVM tensor for read-only
+            return Block(as_writable(array) if is_tvm(obj) else array)
         except (RuntimeError, BufferError):  # a dtype that NumPy lacks
             pass
     if min(getattr(obj, "strides", None) or [0]) < 0:  # torch would abort the process

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from tensor_clinic.memory.blocks import as_writable
 from tensor_clinic.memory.kinds import is_torch
 
 _MOST_BYTES = 256_000_000  # beyond this, further arrays go unwatched
@@ -21,7 +22,7 @@ def host_view(obj: Any) -> np.ndarray | None:
         if is_torch(obj):
             obj = obj.detach()
             # Not obj.numpy(), which would forbid resizing the user's tensor from then on.
-            view = np.from_dlpack(obj) if obj.device.type == "cpu" and not obj.is_neg() else None
+            view = as_writable(np.from_dlpack(obj)) if obj.device.type == "cpu" and not obj.is_neg() else None
         elif isinstance(obj, np.ndarray):
             view = np.asarray(obj)
         elif isinstance(obj, bytearray | array.array):
