@@ -216,7 +216,7 @@ if has("compiler"):
     compiled = torch.compile(vectorised_torch, options=frugal)
     contenders["torch.compile"] = lambda: compiled(points_t, transform_t)
 
-final = tc.compare(contenders, budget=4)
+final = tc.compare(contenders, budget=12)  # enough rounds that one bad one cannot decide
 best = final.speedup("Numba, scalar")
 show(
     final.chart("How fast can the depths be computed?"),
