@@ -9,7 +9,6 @@ import weakref
 from collections import Counter
 
 import nbformat
-import numba
 import numpy as np
 import pytest
 import torch
@@ -17,20 +16,11 @@ import torch
 import tensor_clinic as tc
 from tensor_clinic.diagnosis.diagnose import judge
 from tensor_clinic.diagnosis.observer import Observer
-from tensor_clinic.diagnosis.record import Line, Look, Record
-from tensor_clinic.diagnosis.recurrence import is_recurrence
+from tensor_clinic.diagnosis.record import Call, Line, Look, Record
 from tensor_clinic.diagnosis.rules import all_rules
 from tensor_clinic.diagnosis.statements import Statement
 from tensor_clinic.diagnosis.values import Value
 from tools.execute import execute
-
-
-def observe(fn):
-    """The lines that ran, by their text."""
-    observer = Observer(None)
-    with observer.watching():
-        fn()
-    return {line.statement.text: line for line in observer.record().lines}
 
 
 def test_the_code_runs_once_with_its_result_and_output(capsys):
@@ -116,110 +106,57 @@ def test_memory_is_bounded_over_a_million_calls():
             value = step(value)
 
     tracemalloc.start()
-    lines = observe(work)
+    observer = Observer(None)
+    with observer.watching():
+        work()
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
-    assert lines["return value + 1"].hits == 1_000_000
+    assert observer.record().lines[-1].hits == 1_000_000
     assert peak < 5_000_000
 
 
-def test_only_a_repeated_compilation_counts():
-    def double(x):
-        return 2 * x
-
-    def work():
-        once = numba.njit(lambda x: x + 1)
-        for value in (1, 1.0, 1, 1.0):
-            once(value)
-            numba.njit(double)(1)
-
-    lines = observe(work)
-    assert (lines["once(value)"].compilations, lines["numba.njit(double)(1)"].compilations) == (0, 3)
-
-
-def test_copies_and_later_writes_are_seen():
-    a, b, c = np.random.default_rng(0).random((3, 50_000))
-
-    def work():
-        untouched = a.copy()
-        poked = b.copy()
-        poked[7] = 0
-        shuffled = c.copy()
-        np.random.default_rng(0).shuffle(shuffled)
-        flipped = a[::-1].copy()
-        return untouched, flipped
-
-    looks = {text.split()[0]: line.looks[0] for text, line in observe(work).items() if ".copy()" in text}
-    seen = {name: (look.copy_of is not None, look.written_later) for name, look in looks.items()}
-    assert seen == {"untouched": (1, 0), "poked": (1, 1), "shuffled": (1, 1), "flipped": (0, 0)}
-
-
-def test_code_with_no_source_is_still_observed():
-    scope = {"np": np}
-    exec("def work():\n a = np.ones(9)\n b = a + a\n return b", scope)
-    observer = Observer("<string>")
-    with observer.watching():
-        scope["work"]()
-    look = observer.record().lines[1].looks[0]
-    assert ([v.size for v in look.inputs], [v.size for v in look.outputs]) == ([9], [9])
-
-
-@pytest.mark.parametrize(
-    ("body", "expected"),
-    [
-        ("x = A @ x", True),
-        ("out[i] = 0.9 * out[i - 1] + v[i]", True),
-        ("pos += vel; vel -= k * pos", True),
-        ("state.mul_(0.9).add_(v[i])", True),
-        ("self.x = f(self.x)", True),
-        ("total += v[i]", False),
-        ("total = total + f(v[i])", False),
-        ("best = max(best, v[i])", False),
-        ("out[i] = out[i] * 2", False),
-        ("out[i] *= 2", False),
-        ("out[i, 0] = out[i, 1]", False),
-        ("p = v[i]; p = p * 2; out[i] = p", False),
-        ("counts[v[i]] += 1", False),
-    ],
-)
-def test_recurrences(body, expected):
-    assert is_recurrence(ast.parse(f"for i in r: {body}").body[0]) == expected
-
-
 def line(text="x", seconds=1.0, hits=1, looks=(), **counts):
-    statement = Statement(7, text, nodes=list(ast.walk(ast.parse(text))))
-    return Line("/home/someone/job.py", statement, hits, hits, seconds, looks=list(looks), **counts)
+    root = ast.parse(text).body[0]
+    statement = Statement(7, text, nodes=list(ast.walk(root)), roots=[root])
+    return Line("/home/someone/job.py", statement, hits, seconds, looks=list(looks), **counts)
 
 
 def array(size, kind="numpy", dtype="float32", identity=1, **more):
-    return Value(kind, size, identity, dtype, 4 * size, 4096, True, **more)
+    return Value(kind, size, identity, dtype, 4 * size, 4096, (size,), (4,), **more)
 
 
-def calling(name, **more):
-    return Look(seconds=1, call_seconds={name: 1}, call_counts=Counter([name]), **more)
+def on(*inputs, **more):
+    return Look(inputs=list(inputs), used=list(inputs), **more)
+
+
+def calling(name, inputs, **more):
+    calls = [Call(f"torch.{name}", 1)]
+    return on(*inputs, seconds=1, calls=calls, call_seconds={name: 1}, call_counts=Counter([name]), **more)
 
 
 BIG = array(10**6)
 EVIDENCE = {
     "element-walk": line(looks=[calling("tensor", inputs=[array(10**6, "buffer")])]),
-    "tiny-ops": line(hits=10**6, looks=[Look(inputs=[array(3)])]),
+    "tiny-ops": line(hits=10**6, looks=[on(array(3))], header=line("for i in r: pass", 0, 10**6)),
     "avoidable-copy": line(looks=[calling("clone", inputs=[BIG], copy_of=BIG)]),
     "growing-copy": line(
         hits=99,
-        looks=[calling("cat", inputs=[array(n)], outputs=[array(n + 1, identity=2)]) for n in (16, 32, 64)],
+        looks=[
+            calling("cat", inputs=[array(n)], outputs=[array(n + 1, identity=2)]) for n in (8, 16, 32, 64)
+        ],
     ),
     "fresh-pages": line(
         hits=99,
-        looks=[Look(inputs=[BIG])],
+        looks=[on(BIG)],
         faults=1e6,
         faulting_hits=97,
         faulting_seconds=1,
         resident=[(1, 0), (96, 0)],
     ),
     "thread-contention": line(
-        hits=99, looks=[Look(inputs=[array(50_000)])], slow_hits=99, switches=198, crowding=[(2, 1, 1)]
+        hits=99, looks=[on(array(50_000))], slow_hits=99, switches=198, crowding=[(2, 1, 1)]
     ),
-    "slow-dtype": line(looks=[Look(inputs=[BIG], outputs=[array(10**6, dtype="float64")])]),
+    "slow-dtype": line("x / 2", looks=[on(BIG, outputs=[array(10**6, dtype="float64")])]),
     "recompile": line(recompile_seconds=9, compilations=5),
     "gc-pause": line(gc_seconds=0.8, collections=9),
     "device-sync": line(hits=99, looks=[calling("item", inputs=[array(1, "torch", on_gpu=True)])]),

@@ -1,6 +1,7 @@
 """Run code once, and say which lines are slow and why."""
 
 import functools
+from collections import defaultdict
 from collections.abc import Callable
 from typing import Any
 
@@ -17,7 +18,7 @@ _WORTH_A_RULE = 0.01  # a loop's cost can be spread over many lines
 
 
 def judge(record: Record, result: Any = None) -> Diagnosis:
-    total = max(sum(line.cost for line in record.lines), 1e-9)
+    total = max(record.cost, 1e-9)
 
     def place(line: Line, seconds: float) -> tuple[str, int, str, float, float]:
         return line.file, line.statement.line, line.statement.text, seconds, min(seconds / total, 1.0)
@@ -35,8 +36,11 @@ def judge(record: Record, result: Any = None) -> Diagnosis:
                 advice = match.evidence, match.caveat, recipe.code, recipe.title, recipe.lesson
                 findings.append(Finding(*place(line, seconds), rule.CAUSE, *advice))
                 remaining = [other for other in remaining if other is not line and other not in match.covers]
-    costly = [line for line in remaining if line.cost >= max(_UNEXPLAINED_SHARE * total, _LEAST_SECONDS)]
-    unexplained = [CostlyLine(*place(line, line.cost)) for line in costly]
+    left: defaultdict[Line, float] = defaultdict(float)
+    for line in remaining:  # a comprehension is shown with its statement
+        left[line.header if line.header and line.header.inner is line else line] += line.cost
+    least = max(_UNEXPLAINED_SHARE * total, _LEAST_SECONDS)
+    unexplained = [CostlyLine(*place(line, cost)) for line, cost in left.items() if cost >= least]
     stop = record.stopped_at
     remark = f" Nothing from line {stop.statement.line} on was observed: it resizes in place." if stop else ""
     findings.sort(key=lambda finding: -finding.seconds)

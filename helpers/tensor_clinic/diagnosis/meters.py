@@ -6,7 +6,7 @@ import psutil
 
 from tensor_clinic.diagnosis.record import Line
 from tensor_clinic.host import counters
-from tensor_clinic.host.limits import usable_cpus
+from tensor_clinic.host.limits import allowed_cpus, usable_cpus
 
 SLOW = 60e-6  # seconds
 _MANY_FAULTS = 12  # in one execution
@@ -14,7 +14,7 @@ _MANY_FAULTS = 12  # in one execution
 
 class Meter:
     def __init__(self) -> None:
-        self._process = psutil.Process()
+        self._process, self._cpus = psutil.Process(), usable_cpus()
         self._usage = counters.usage()
         self._threads, self._read_at, self._next_read = counters.thread_times(), time.perf_counter(), 0.0
 
@@ -43,13 +43,15 @@ class Meter:
         now = time.perf_counter()
         if now < self._next_read or len(line.crowding) >= 50:
             return
-        before, self._threads = self._threads, counters.thread_times()
+        before, self._threads = self._threads, counters.thread_times(self._threads)
+        if len(self._threads) != counters.thread_count():
+            self._threads = counters.thread_times()
         spent = [
             [b - a for a, b in zip(before.get(t, (0, 0)), times, strict=True)]
             for t, times in self._threads.items()
         ]
         busy = [waited for ran, waited in spent if ran > 0]
-        line.crowding.append((len(busy), usable_cpus(), sum(busy) / (now - self._read_at)))
+        line.crowding.append((len(busy), min(self._cpus, allowed_cpus()), sum(busy) / (now - self._read_at)))
         self._read_at = time.perf_counter()
         self._next_read = self._read_at + 10 * (self._read_at - now)  # at most a tenth of the time
         self._usage = counters.usage()

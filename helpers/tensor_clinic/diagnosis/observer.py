@@ -16,14 +16,15 @@ from pathlib import Path
 from time import perf_counter
 from typing import Any
 
-from tensor_clinic.diagnosis import spans, statements
-from tensor_clinic.diagnosis.looks import CallTimer, Inspector
+from tensor_clinic.diagnosis import looks, spans, statements
+from tensor_clinic.diagnosis.calls import CallTimer
+from tensor_clinic.diagnosis.copies import Copies
 from tensor_clinic.diagnosis.meters import SLOW, Meter
-from tensor_clinic.diagnosis.record import Line, Look, Record
-from tensor_clinic.diagnosis.values import describe
+from tensor_clinic.diagnosis.record import Line, Record
 
 _LIBRARIES = (sysconfig.get_path("stdlib"), *site.getsitepackages(), str(Path(__file__).parents[1]))
-_TURNS_TO_TIME = 2000
+_TURNS_TO_TIME, _QUICK_TURN = 2000, 2e-6
+_INLINED = sys.version_info >= (3, 12)
 _HOOK_COST = 60e-9  # seconds of each event that pass before the hook can read the clock
 
 
@@ -49,13 +50,18 @@ class Observer:
         self._line: Line | None = None  # the line that is running, with its look if it is having one
         self._timer: CallTimer | None = None
         self._callers: list[tuple[Line | None, CallTimer | None]] = []
-        self._inspector, self._meter, self._compilations = Inspector(), Meter(), spans.Compilations()
+        self._copies, self._meter, self._compilations = Copies(), Meter(), spans.Compilations()
         self._stopped_at: Line | None = None
         self._in_span = self._repeat = False
         self._may_profile = sys.getprofile() is None
         self._mark = self._gc_began = self._setup_seconds = 0.0
 
     def record(self) -> Record:
+        for line in (line for line in self._lines if line.untimed_hits):
+            assert line.header
+            moved = min(line.header.seconds, line.seconds / line.hits * line.untimed_hits)
+            line.seconds, line.header.seconds = line.seconds + moved, line.header.seconds - moved
+            line.hits, line.untimed_hits = line.hits + line.untimed_hits, 0
         return Record([line for line in self._lines if line.hits], self._setup_seconds, self._stopped_at)
 
     @contextmanager
@@ -72,7 +78,7 @@ class Observer:
             with suppress(ValueError):
                 gc.callbacks.remove(self._on_collection)
             self._in_span = True  # a generator that is resumed later still has its hook
-            self._inspector.finish()
+            self._copies.notice_writes([])
 
     def _on_collection(self, phase: str, info: dict[str, int]) -> None:
         if phase == "start":
@@ -88,7 +94,7 @@ class Observer:
         began = perf_counter()
         self._sources[name] = statements.Source(name, frame.f_globals)
         if self._sources[name].resizes_in_place():
-            self._inspector.hold_no_references()
+            self._copies.hold_no_references()
         self._mark += perf_counter() - began
         return {}
 
@@ -97,16 +103,19 @@ class Observer:
         lines: Any = self._files[name]
         start = self._sources[name].start(number)
         if start not in lines:
-            lines[start] = Line(name, self._sources[name].statement(frame.f_code, start))
-            self._lines.append(lines[start])
+            statement = self._sources[name].statement(frame.f_code, start)
+            line = lines[start] = Line(name, statement, header=lines.get(statement.loop_line))
+            line.inner = Line(name, statement.repeated, header=line) if statement.repeated else None
+            self._lines += [line, line.inner] if line.inner else [line]
         return lines.setdefault(number, lines[start])
 
     def _charge(self, now: float) -> None:
         if line := self._line:
             seconds = now - self._mark - _HOOK_COST
-            line.seconds += seconds
             if self._timer:
+                seconds -= self._timer.take_own_seconds()
                 self._timer.look.seconds += seconds
+            line.seconds += seconds
             if seconds > SLOW:
                 self._meter.charge(line, seconds)
 
@@ -135,16 +144,13 @@ class Observer:
                 sys.setprofile(None)
             self._mark = perf_counter()
             return self._on_span_end
-        line = self._line
-        if (
-            line
-            and line.turns > _TURNS_TO_TIME
-            and lines.get(frame.f_lineno) is line
-            and code.co_name == "<genexpr>"
-        ):
-            line.turns += 1  # its time is this line's anyway
-            frame.f_trace = None
-            return None
+        inner = self._line and self._line.inner
+        if inner and inner.hits > _TURNS_TO_TIME and code.co_name == "<genexpr>":
+            quick = inner.seconds < _QUICK_TURN * inner.hits
+            if quick and lines.get(frame.f_lineno) is self._line:
+                inner.untimed_hits += 1  # a call and a return for each item would cost more than the item
+                frame.f_trace = None
+                return None
         if _inside_torch_compile():
             return None
         self._charge(perf_counter())
@@ -152,6 +158,7 @@ class Observer:
         self._line = None
         if self._timer:
             self._timer.skip_return = True
+            self._timer.passes_to(frame)
             self._profile(None)
         return self._on_event
 
@@ -174,24 +181,31 @@ class Observer:
         timer, line = self._timer, self._line
         self._profile(None)
         if timer and line:
-            while timer.open:
-                timer.close_one(now)
-            with suppress(Exception):  # what cannot be inspected must not disturb the program
-                self._inspector.after(line, timer.look, frame, returned)
+            timer.close(now)
+            looks.end(line, timer, frame, returned)
 
     def _begin_look(self, line: Line, frame: types.FrameType) -> None:
         line.next_look *= 2
-        line.callers = [caller for caller, _ in self._callers[:-6:-1] if caller]
+        line.caller = self._callers[-1][0] if self._callers else None
         if line.statement.resizes_in_place:
             # ndarray.resize refuses if a hook holds a reference: any hook in 3.11, and later a profile hook.
             if sys.version_info < (3, 12):
                 sys.settrace(None)
                 self._in_span, self._stopped_at = True, line
             return
-        look = Look()
-        with suppress(Exception):
-            look = self._inspector.before(line, frame)
-        self._profile(CallTimer(look))
+        self._profile(looks.begin(line, frame, self._copies))
+
+    def _part_of(self, line: Line, inner: Line, frame: types.FrameType) -> tuple[Line, bool]:
+        """Whether the line itself or its repeated part is running, and whether that has just begun."""
+        code, last, line.instruction = frame.f_code, line.instruction, frame.f_lasti
+        if self._line is inner or self._line is line:
+            # From Python 3.12, a comprehension has no frame of its own, and shows only by jumping back.
+            return (
+                (inner, True)
+                if frame.f_lasti <= last and (self._line is inner or _INLINED)
+                else (self._line, False)
+            )
+        return (inner if code.co_name[0] == "<" and code.co_argcount else line), True
 
     def _on_event(self, frame: types.FrameType, event: str, argument: Any) -> Any:
         now = perf_counter()
@@ -204,8 +218,10 @@ class Observer:
         if event == "line":
             lines: Any = self._files[frame.f_code.co_filename]
             line = lines.get(frame.f_lineno) or self._first_visit(frame)
-            line.turns += 1
-            if line is not self._line:
+            begins = line is not self._line
+            if line.inner:
+                line, begins = self._part_of(line, line.inner, frame)
+            if begins:
                 if self._timer:
                     self._end_look(frame, None, now)
                 self._line = line
@@ -216,12 +232,18 @@ class Observer:
             if self._timer:
                 self._end_look(frame, argument, now)
             self._line, timer = self._callers.pop()
+            if self._line and self._line.inner and frame.f_code.co_name[0] == "<":
+                self._line.instruction = -1  # that was a place in another frame
             if timer:
-                with suppress(Exception):
-                    if len(timer.look.inputs) < 16 and (value := describe(argument)):
-                        timer.look.inputs.append(
-                            value
-                        )  # what a function returns feeds the line that called it
+                # What a function returns feeds the line that called it.
+                if (
+                    len(timer.look.used) < 16
+                    and frame.f_code.co_name[0] != "<"
+                    and (value := timer.notice(argument))
+                ):
+                    timer.look.inputs.append(value)
+                    timer.look.used.append(value)
+                timer.take_own_seconds()
                 self._profile(timer)
         self._mark = perf_counter()
         return self._on_event

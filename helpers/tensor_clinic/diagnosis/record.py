@@ -1,28 +1,60 @@
 """What was seen while the code ran. The rules read nothing else."""
 
+import ast
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
-from typing import Any
 
 from tensor_clinic.diagnosis.statements import Statement
 from tensor_clinic.diagnosis.values import Value
+
+_PRODUCTS = ("matmul", "mm", "mv", "dot", "bmm", "inner", "tensordot", "einsum", "linear", "conv1d", "conv2d")
+_FREE = {"len", "range", "float", "int", "str", "append"}  # these take no time to speak of
+
+
+@dataclass
+class Call:
+    """A library call that a line makes itself. Operators, ufuncs and classes written in C do not show."""
+
+    name: str  # with its package, such as numpy.copy
+    seconds: float = 0.0
+    arguments: list[Value] = field(default_factory=list)  # of a function in C, only the object it belongs to
+    result: Value | None = None  # only of a function in Python
 
 
 @dataclass
 class Look:
     """A close look at one execution of a line: its 1st, 2nd, 4th, 8th and so on."""
 
-    inputs: list[Value] = field(default_factory=list)
-    operands: list[Value] = field(default_factory=list)  # the inputs that it does arithmetic on
+    inputs: list[Value] = field(default_factory=list)  # all that it names: `x` for `x[i]`
+    used: list[Value] = field(default_factory=list)  # what it works on: one row for `x[i]`
+    operands: list[Value] = field(default_factory=list)  # what it does arithmetic on
     outputs: list[Value] = field(default_factory=list)
-    before: list[Any] = field(default_factory=list)  # its large inputs, until the line ends
+    functions: set[str] = field(default_factory=set)  # the callables that it names, such as numpy.exp
+    dtypes: set[str] = field(default_factory=set)  # the types that it names
+    calls: list[Call] = field(default_factory=list)  # its first few
+    written: list[Value] = field(default_factory=list)  # what it writes into
+    owner: int = 0  # the identity of `self`, in a method
     replaces_input: bool = False  # it binds a name that it also reads
     seconds: float = 0.0
     call_seconds: dict[str, float] = field(default_factory=dict)  # in library functions, by name
     call_counts: Counter[str] = field(default_factory=Counter)
     copy_of: Value | None = None  # the input that its output duplicates
     written_later: bool = False  # one of its large inputs or outputs
+
+    def values(self) -> list[Value]:
+        """Everything that it was seen to work on or make."""
+        passed = (value for call in self.calls for value in (*call.arguments, call.result) if value)
+        return [*self.used, *passed, *self.outputs]
+
+    def seconds_of(self, wanted: Callable[[str], bool], computes: bool) -> float:
+        """The time in the wanted calls, and in calls that do not show if those are all wanted too."""
+        shown = {call.name.rpartition(".")[2] for call in self.calls} | _FREE
+        hidden = {name for name in self.functions if name.rpartition(".")[2] not in shown}
+        rest = max(self.seconds - sum(call.seconds for call in self.calls), 0)
+        seconds = sum(call.seconds for call in self.calls if wanted(call.name))
+        ours = all(map(wanted, hidden)) and (hidden or (seconds and not computes))
+        return seconds + (rest if ours and not any(value.size > 1 for value in self.operands) else 0)
 
     def seconds_in(self, names: set[str]) -> float:
         """The most time spent in any one of these functions. They may call each other, so it is no sum."""
@@ -34,11 +66,14 @@ class Line:
     file: str
     statement: Statement
     hits: int = 0
-    turns: int = 0  # also counts each turn of a comprehension
     seconds: float = 0.0  # without the user's own functions that it calls, imports or compiling
     next_look: int = 1
     looks: list[Look] = field(default_factory=list)
-    callers: list["Line"] = field(default_factory=list)  # innermost first
+    header: "Line | None" = None  # of the loop or comprehension that repeats it
+    caller: "Line | None" = None
+    inner: "Line | None" = None  # what its comprehensions and lambdas run, as a line of its own
+    instruction: int = -1  # where it was last seen; going back from there is a new turn
+    untimed_hits: int = 0  # of a quick generator expression, whose time fell to its header
     # The system's counters, read only after slow executions. Faults leave out the first two, as warm-up.
     slow_hits: int = 0
     switches: float = 0
@@ -59,21 +94,65 @@ class Line:
     def cost(self) -> float:
         return self.seconds + self.recompile_seconds
 
+    @property
+    def is_loop(self) -> bool:
+        return self.statement.has(ast.For, ast.While)
+
+    @property
+    def multiplies(self) -> bool:
+        """Whether it takes a matrix product or a convolution."""
+        return (
+            self.statement.has(ast.MatMult) or self.called(*_PRODUCTS) or "numpy.matmul" in self.functions()
+        )
+
+    @property
+    def parent(self) -> "Line | None":
+        return self.header or self.caller
+
+    def around(self) -> list["Line"]:
+        """The loops and calls that lead to it, innermost first."""
+        chain = [self]
+        while (parent := chain[-1].parent) and parent not in chain:
+            chain.append(parent)
+        return chain[1:]
+
+    def used(self) -> Iterator[Value]:
+        return (value for look in self.looks for value in look.used)
+
+    def values(self) -> Iterator[Value]:
+        return (value for look in self.looks for value in look.values())
+
+    def functions(self) -> set[str]:
+        """What it calls itself, each with its package."""
+        return {
+            name for look in self.looks for name in (*look.functions, *(call.name for call in look.calls))
+        }
+
     def inputs(self) -> Iterator[Value]:
         return (value for look in self.looks for value in look.inputs)
 
     def outputs(self) -> Iterator[Value]:
         return (value for look in self.looks for value in look.outputs)
 
-    def largest(self, *kinds: str) -> Value | None:
-        """The largest input of these kinds."""
-        return max((v for v in self.inputs() if v.kind in kinds), key=lambda v: v.size, default=None)
+    def largest(self, *kinds: str, used: bool = False) -> Value | None:
+        """The largest value of these kinds that it names, or else that it has `used` or passed to a call."""
+        results = {value.identity for value in self.outputs()} - {value.identity for value in self.used()}
+        passed = (v for k in self.looks for call in k.calls[:2] for v in (*call.arguments, call.result) if v)
+        values = (*self.used(), *(v for v in passed if v.identity not in results)) if used else self.inputs()
+        return max((v for v in values if v.kind in kinds), key=lambda v: v.size, default=None)
 
     def called(self, *names: str) -> bool:
         return any(name in look.call_counts for look in self.looks for name in names)
 
+    def share_of(self, wanted: Callable[[str], bool]) -> float:
+        """The share of its time in those of its own calls whose full names are `wanted`."""
+        computes = self.statement.computes
+        return sum(look.seconds_of(wanted, computes) for look in self.looks) / (
+            sum(k.seconds for k in self.looks) or 1
+        )
+
     def share_in(self, names: set[str]) -> float:
-        """The share of its time that the line spends in these library functions."""
+        """The share of its time that the line spends in these library functions, at any depth."""
         return sum(look.seconds_in(names) for look in self.looks) / (sum(k.seconds for k in self.looks) or 1)
 
 
@@ -82,6 +161,10 @@ class Record:
     lines: list[Line]
     setup_seconds: float  # imports, and compiling each function for the first time
     stopped_at: Line | None = None  # where observing had to end, to leave the result unchanged
+
+    @property
+    def cost(self) -> float:
+        return sum(line.cost for line in self.lines)
 
 
 @dataclass

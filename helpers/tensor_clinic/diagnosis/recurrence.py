@@ -75,19 +75,31 @@ def _elementwise(loop: ast.AST, name: str) -> bool:
     )
 
 
-def is_recurrence(loop: ast.AST) -> bool:
-    if any(isinstance(node, ast.Attribute) and node.attr in ("backward", "step") for node in ast.walk(loop)):
-        return True  # training or simulating: the state is inside an object
+def _cycles(block: ast.AST) -> Iterator[str]:
+    """The variables whose values on one turn depend on their own from the last."""
     needs: dict[str, set[str]] = {}  # for each variable, those whose values from the last turn reach it
     replaced: set[str] = set()
-    for name, sources, whole in _assignments(loop):
-        reached = (sources - replaced).union(*(needs.get(source, ()) for source in sources))
+    for name, sources, whole in _assignments(block):
+        # `p.speed` belongs to another object on each turn, if `p` does.
+        old = {source for source in sources - replaced if source.partition(".")[0] not in replaced}
+        reached = old.union(*(needs.get(source, ()) for source in sources))
         replaced |= {name} if whole else set()
         needs[name] = reached if whole else reached | needs.get(name, set())
     for name in needs:
         seen = set(needs[name])
         while more := set[str]().union(*(needs.get(other, set()) for other in seen)) - seen:
             seen |= more
-        if name in seen and not _elementwise(loop, name):
-            return True
-    return False
+        if name in seen:
+            yield name
+
+
+def is_recurrence(loop: ast.AST) -> bool:
+    if any(isinstance(node, ast.Attribute) and node.attr in ("backward", "step") for node in ast.walk(loop)):
+        return True  # training or simulating: the state is inside an object
+    return any(not _elementwise(loop, name) for name in _cycles(loop))
+
+
+def keeps_state(statements: list[ast.AST]) -> bool:
+    """Whether these statements of one object's methods update an attribute from itself, as a filter does."""
+    simple = [node for node in statements if isinstance(node, ast.Assign | ast.AugAssign | ast.Expr)]
+    return any(name.startswith("self.") for name in _cycles(ast.Module(list(simple), [])))

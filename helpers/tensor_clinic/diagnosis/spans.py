@@ -10,6 +10,7 @@ ENTRIES = {
     "compile_extra": ("numba.core.compiler", "func", "args"),
     "_compile": ("torch._dynamo.convert_frame", "code", None),
     "_trace_impl": ("torch.jit._trace", "func", None),
+    "_script_impl": ("torch.jit._script", "obj", None),
     "build": ("tvm.tirx.build", "target", None),
 }
 _MOST_FORMS = 3  # of one function; that many dtypes or shapes are ordinary

@@ -36,12 +36,22 @@ class Statement:
     appends: list[ast.expr] = field(default_factory=list)  # lists whose last item is its result
     mutates: list[ast.expr] = field(default_factory=list)  # arrays that it may write into
     arithmetic: list[ast.expr] = field(default_factory=list)  # direct operands of +, -, * and /
+    functions: list[ast.expr] = field(default_factory=list)  # what it calls
     nodes: list[ast.AST] = field(default_factory=list)
-    loop: ast.AST | None = None  # the innermost one that repeats it
+    roots: list[ast.AST] = field(default_factory=list)  # the nodes that hold all the others
+    loop_line: int = 0  # where the innermost loop around it begins
+    repeated: "Statement | None" = None  # what its comprehensions and lambdas run for each item
 
     @property
     def resizes_in_place(self) -> bool:
         return bool(_RESIZE.match(self.text)) and not self.mentions("refcheck")
+
+    @property
+    def computes(self) -> bool:
+        """Whether it has an operator outside its indices."""
+        indices = {part for n in self.nodes if isinstance(n, ast.Subscript) for part in ast.walk(n.slice)}
+        operators = ast.BinOp | ast.AugAssign | ast.Compare
+        return any(isinstance(node, operators) and node not in indices for node in self.nodes)
 
     def has(self, *kinds: type) -> bool:
         return any(isinstance(node, kinds) for node in self.nodes)
@@ -63,6 +73,8 @@ def written_by(node: ast.AST) -> Iterator[ast.expr]:
             name = node.func.attr
             if name in _MUTATORS or (name.endswith("_") and not name.endswith("__")):
                 yield node.func.value
+            if any(keyword.arg == "inplace" for keyword in node.keywords):
+                yield node.func.value
             if name in _FIRST_ARGUMENT_WRITTEN:
                 yield from node.args[:1]
 
@@ -70,6 +82,8 @@ def written_by(node: ast.AST) -> Iterator[ast.expr]:
 def _add(statement: Statement, node: ast.AST) -> None:
     statement.nodes.append(node)
     statement.mutates += written_by(node)
+    if isinstance(node, ast.Call):
+        statement.functions.append(node.func)
     if isinstance(node, ast.Name | ast.Attribute | ast.Subscript):
         (statement.results if isinstance(node.ctx, ast.Store) else statement.reads).append(node)
     elif isinstance(node, ast.AugAssign):
@@ -84,12 +98,32 @@ def _add(statement: Statement, node: ast.AST) -> None:
         statement.appends.append(node.func.value)
 
 
-def _own_nodes(node: ast.AST) -> Iterator[ast.AST]:
-    """A statement's nodes, without the statements inside it."""
-    yield node
-    for child in ast.iter_child_nodes(node):
-        if not isinstance(child, ast.stmt | ast.ExceptHandler | ast.match_case):
-            yield from _own_nodes(child)
+def _repeated_parts(node: ast.AST) -> list[ast.expr]:
+    if isinstance(node, ast.Lambda):
+        return [node.body] if node.args.args else []
+    conditions = [test for clause in getattr(node, "generators", ()) for test in clause.ifs]
+    if isinstance(node, ast.DictComp):
+        return [node.key, node.value, *conditions]
+    return [node.elt, *conditions] if isinstance(node, ast.ListComp | ast.SetComp | ast.GeneratorExp) else []
+
+
+def own_children(node: ast.AST) -> list[ast.AST]:
+    """Without the statements inside it, and without what it repeats."""
+    if isinstance(node, ast.comprehension):
+        return [node.iter]
+    repeated, blocks = _repeated_parts(node), ast.stmt | ast.ExceptHandler | ast.match_case
+    return [c for c in ast.iter_child_nodes(node) if not isinstance(c, blocks) and c not in repeated]
+
+
+def _fill(statement: Statement, roots: list[ast.AST], inner: Statement) -> None:
+    """What the roots repeat goes to `inner`."""
+    statement.roots += roots
+    pending = list(roots)
+    for node in pending:
+        _add(statement, node)
+        pending += own_children(node)
+        if parts := _repeated_parts(node):
+            _fill(inner, list(parts), inner)
 
 
 class Source:
@@ -99,13 +133,11 @@ class Source:
         linecache.checkcache(filename)
         self._lines = linecache.getlines(filename, namespace)
         self._starts: dict[int, int] = {}  # for each line, where its statement begins
-        self._nodes: dict[int, list[tuple[ast.AST, ast.AST | None]]] = {}
+        self._nodes: dict[int, list[tuple[ast.AST, int]]] = {}
         with suppress(SyntaxError, ValueError, RecursionError), warnings.catch_warnings(action="ignore"):
-            self._index(ast.parse("".join(self._lines)), None)
+            self._index(ast.parse("".join(self._lines)), 0)
 
-    def _index(self, node: Any, loop: ast.AST | None) -> None:
-        if isinstance(node, ast.For | ast.While | ast.FunctionDef | ast.AsyncFunctionDef):
-            loop = node if isinstance(node, ast.For | ast.While) else None
+    def _index(self, node: Any, loop: int) -> None:
         blocks = ("body", "handlers", "cases", "orelse", "finalbody")
         inner = [child for block in blocks for child in getattr(node, block, ())]
         if isinstance(node, ast.stmt):
@@ -113,6 +145,8 @@ class Source:
             for line in range(node.lineno, max(last or 0, node.lineno) + 1):
                 self._starts.setdefault(line, node.lineno)
             self._nodes.setdefault(self._starts[node.lineno], []).append((node, loop))
+        if isinstance(node, ast.For | ast.While | ast.FunctionDef | ast.AsyncFunctionDef):
+            loop = node.lineno if isinstance(node, ast.For | ast.While) else 0
         for child in inner:
             self._index(child, loop)
 
@@ -125,10 +159,10 @@ class Source:
     def statement(self, code: types.CodeType, start: int) -> Statement:
         if start not in self._nodes:
             return _from_bytecode(code, start)
-        statement = Statement(start, self._lines[start - 1].strip(), loop=self._nodes[start][0][1])
-        for node, _ in self._nodes[start]:
-            for part in _own_nodes(node):
-                _add(statement, part)
+        text = self._lines[start - 1].strip()
+        statement, inner = Statement(start, text, loop_line=self._nodes[start][0][1]), Statement(start, text)
+        _fill(statement, [node for node, _ in self._nodes[start]], inner)
+        statement.repeated = inner if inner.roots else None
         return statement
 
 

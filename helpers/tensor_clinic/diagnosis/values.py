@@ -1,15 +1,14 @@
-"""Describe a variable's value without keeping it alive, changing it, or running the user's code."""
+"""Describe a value without keeping it alive, changing it, or running the user's code."""
 
 import array
-import ast
-import builtins
 import collections
 import ctypes
+import gc
 import math
 import mmap
 import types
-from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from itertools import islice
 from typing import Any
 
 import numpy as np
@@ -17,54 +16,46 @@ import numpy as np
 from tensor_clinic.memory.kinds import is_a, is_torch, is_tvm
 from tensor_clinic.memory.overlap import at_address
 
-NOTHING = object()
 ARRAYS = ("numpy", "torch", "tvm")
-_BUFFERS = (bytes, bytearray, memoryview, array.array, mmap.mmap, ctypes.Array)
-_LISTS = (list, tuple, collections.deque)
-_PROBES = 128  # values read from an array to notice a change
+BLOCKS = (*ARRAYS, "buffer", "table")  # numbers that lie side by side in memory
+BUFFERS = (bytes, bytearray, memoryview, array.array, mmap.mmap, ctypes.Array)
+LISTS = (list, tuple, collections.deque)
+_HOLD_NO_DATA = (
+    *(int, float, str, type, types.NoneType, np.generic, types.ModuleType, types.FunctionType),
+    *(types.BuiltinFunctionType, types.MethodType, types.GeneratorType, types.FrameType),
+)
+_MOST_SEARCHED, _MOST_ITEMS = 200, 32  # objects inside a value, and items of each container
 
 
 @dataclass(frozen=True, slots=True)
 class Value:
-    kind: str  # one of ARRAYS, or: scalar, buffer, table, numbers (a list of them), arrays (a list of them)
+    # One of BLOCKS, or: scalar, numbers (a list of them), arrays (a list of them), holder (of arrays).
+    kind: str
     size: int  # elements
     identity: int
     dtype: str = ""
     nbytes: int = 0
     address: int = 0
-    plain: bool = False  # contiguous and writable
+    shape: tuple[int, ...] = ()
+    steps: tuple[int, ...] = ()  # strides in bytes
     on_gpu: bool = False
-    rows: int = 0
+
+    @property
+    def rows(self) -> int:
+        return self.shape[0] if self.shape else 0
+
+    def memory(self) -> np.ndarray:
+        """Its elements as opaque items. Read them only while the value is held, and never on a GPU."""
+        items = at_address(self.address, (1,), (1,), self.nbytes // self.size)
+        return np.lib.stride_tricks.as_strided(items, self.shape, self.steps, writeable=False)
+
+    def viewed_as(self, view: np.ndarray) -> "Value":
+        """A part or rearrangement of `memory()`."""
+        where: dict[str, Any] = {"address": view.ctypes.data, "shape": view.shape, "steps": view.strides}
+        return replace(self, size=view.size, nbytes=view.nbytes, identity=0, **where)
 
     def overlaps(self, other: "Value") -> bool:
         return 0 < self.address < other.address + other.nbytes and other.address < self.address + self.nbytes
-
-
-def look_up(node: ast.expr, scopes: tuple[Mapping[str, Any], ...]) -> Any:
-    """The value of a name, a stored attribute, or an item of a plain list or dict; else NOTHING."""
-    if isinstance(node, ast.Constant):
-        return node.value
-    if isinstance(node, ast.Name):
-        return next((scope[node.id] for scope in (*scopes, vars(builtins)) if node.id in scope), NOTHING)
-    if isinstance(node, ast.Tuple | ast.List) and all(isinstance(item, ast.Constant) for item in node.elts):
-        return [look_up(item, scopes) for item in node.elts]
-    if (
-        not isinstance(node, ast.Attribute | ast.Subscript)
-        or (owner := look_up(node.value, scopes)) is NOTHING
-    ):
-        return NOTHING
-    try:
-        if isinstance(node, ast.Attribute):
-            slot = getattr(type(owner), node.attr, None)
-            if isinstance(slot, types.MemberDescriptorType):
-                return slot.__get__(owner)
-            return object.__getattribute__(owner, "__dict__")[node.attr]
-        key = look_up(node.slice, scopes)
-        if type(key) in (int, str) and issubclass(type(owner), dict):
-            return dict.get(owner, key, NOTHING)
-        return owner[key] if type(owner) in _LISTS and type(key) is int else NOTHING
-    except (AttributeError, LookupError):
-        return NOTHING
 
 
 def _list(items: Any) -> Value | None:
@@ -73,17 +64,34 @@ def _list(items: Any) -> Value | None:
         if not len(first):
             return None
         first = first[0]
-        if type(first) in _LISTS:
+        if type(first) in LISTS:
             size *= len(first)
-        elif type(first) in (float, int, bool):
-            return Value("numbers", size, id(items), type(first).__name__, rows=len(items))
+        elif type(first) in (float, int, bool, complex):
+            return Value("numbers", size, id(items), type(first).__name__, shape=(len(items),))
         elif inner := describe(first):
-            return Value(
-                "arrays", size * inner.size, id(items), inner.dtype, on_gpu=inner.on_gpu, rows=len(items)
-            )
+            size *= inner.size
+            return Value("arrays", size, id(items), inner.dtype, shape=(len(items),), on_gpu=inner.on_gpu)
         elif depth == 0:
             break
     return None
+
+
+def _numpy(obj: Any) -> Value:
+    a = np.asarray(obj)
+    dtype = a.dtype.name if a.dtype.isnative else "byte-swapped"
+    if dtype == "object" and a.size and not issubclass(type(a.flat[0]), int | float | np.number):
+        dtype = "other object"
+    return Value("numpy", a.size, id(obj), dtype, a.nbytes, a.ctypes.data, a.shape, a.strides)
+
+
+def _buffer(obj: Any) -> Value:
+    with memoryview(obj) as view:
+        if view.c_contiguous and view.nbytes:
+            size, address = view.nbytes // view.itemsize, np.frombuffer(view, np.uint8).ctypes.data
+            return Value(
+                "buffer", size, id(obj), view.format, view.nbytes, address, (size,), (view.itemsize,)
+            )
+        return Value("buffer", view.nbytes // view.itemsize, id(obj), view.format, view.nbytes)
 
 
 def _tensor(tensor: Any) -> Value | None:
@@ -92,43 +100,88 @@ def _tensor(tensor: Any) -> Value | None:
     if type(tensor) not in (torch.Tensor, torch.nn.Parameter):  # a subclass could run code of its own
         return None
     with torch._C.DisableTorchFunction():
-        dtype, rows = str(tensor.dtype).removeprefix("torch."), tensor.shape[0] if tensor.ndim else 0
-        where = tensor.nbytes, tensor.data_ptr(), tensor.is_contiguous(), not tensor.is_cpu
-        return Value("torch", tensor.numel(), id(tensor), dtype, *where, rows)
+        dtype, steps = (
+            str(tensor.dtype).removeprefix("torch."),
+            [s * tensor.itemsize for s in tensor.stride()],
+        )
+        where = tensor.nbytes, tensor.data_ptr(), tuple(tensor.shape), tuple(steps), not tensor.is_cpu
+        return Value("torch", tensor.numel(), id(tensor), dtype, *where)
+
+
+def _tvm(tensor: Any) -> Value:
+    shape, width = tuple(tensor.shape), tensor.dtype.itemsize
+    size, steps = math.prod(shape), tuple(width * math.prod(shape[n + 1 :]) for n in range(len(shape)))
+    where = size * width, tensor.data_ptr(), shape, steps, tensor.device.type != "cpu"
+    return Value("tvm", size, id(tensor), str(tensor.dtype), *where)
+
+
+def _is_array(obj: Any) -> bool:
+    kind = type(obj)
+    return issubclass(kind, (np.ndarray, *BUFFERS)) or (
+        _is_from_library(obj) and (is_torch(obj) or is_tvm(obj))
+    )
+
+
+def _is_from_library(obj: Any) -> bool:
+    """Only such objects meet `isinstance`, which can run a `__class__` property."""
+    return type(obj).__module__.partition(".")[0] in ("torch", "tvm", "tvm_ffi", "pandas", "PIL", "pyarrow")
 
 
 def describe(obj: Any) -> Value | None:
     kind = type(obj)
     if issubclass(kind, np.ndarray):
-        view = np.asarray(obj)
-        plain, rows = view.flags.c_contiguous and view.flags.writeable, view.shape[0] if view.ndim else 0
-        return Value(
-            "numpy", view.size, id(obj), view.dtype.name, view.nbytes, view.ctypes.data, plain, False, rows
-        )
+        return _numpy(obj)
     if issubclass(kind, np.number | np.bool_):
         return Value("scalar", 1, id(obj), obj.dtype.name)
-    if kind in _LISTS:
+    if kind in LISTS:
         return _list(obj)
-    if issubclass(kind, _BUFFERS):
-        with memoryview(obj) as buffer:
-            return Value("buffer", buffer.nbytes // buffer.itemsize, id(obj), buffer.format, buffer.nbytes)
-    if kind.__module__.partition(".")[0] not in ("torch", "tvm", "tvm_ffi", "pandas", "PIL", "pyarrow"):
+    if issubclass(kind, BUFFERS):
+        return _buffer(obj)
+    if issubclass(kind, ctypes._Pointer):
+        return Value("buffer", 0, id(obj))  # of unknown length
+    if not _is_from_library(obj):
         return None
     if is_torch(obj):
         return _tensor(obj)
     if is_tvm(obj):
-        size, on_gpu = math.prod(obj.shape), obj.device.type != "cpu"
-        return Value(
-            "tvm", size, id(obj), str(obj.dtype), size * obj.dtype.itemsize, obj.data_ptr(), True, on_gpu
-        )
+        return _tvm(obj)
     if is_a(obj, "pandas", "Series", "DataFrame"):
-        return Value("table", obj.size, id(obj), rows=len(obj))
+        columns = summed(obj._mgr.blocks)
+        dtype, nbytes = (columns.dtype, columns.nbytes) if columns else ("", 0)
+        return Value("table", obj.size, id(obj), dtype, nbytes, shape=obj.shape)
     if is_a(obj, "PIL.Image", "Image"):
         return Value("buffer", obj.width * obj.height * len(obj.getbands()), id(obj), "B")
-    return Value("buffer", len(obj), id(obj)) if is_a(obj, "pyarrow", "Array", "ChunkedArray") else None
+    if is_a(obj, "pyarrow", "Array", "ChunkedArray", "Table", "RecordBatch"):
+        return Value("buffer", max(len(obj), obj.nbytes // 8), id(obj), shape=(len(obj),))
+    return None
 
 
-def probe(value: Value) -> bytes:
-    """Evenly spaced bytes of a contiguous host array, which the caller is holding."""
-    memory = at_address(value.address, (value.size,), (1,), value.nbytes // value.size)
-    return memory[:: max(1, value.size // _PROBES) | 1].tobytes() + memory[-1:].tobytes()
+def arrays_in(obj: Any) -> list[tuple[Any, Value]]:
+    """The arrays that a dict, table, model or any other object holds, largest first, from a short search."""
+    found, queue, seen = [], [obj], {id(obj)}
+    for item in islice(queue, _MOST_SEARCHED):
+        kind = type(item)
+        if _is_array(item):
+            found += [(item, value)] if (value := describe(item)) else []
+            continue
+        if issubclass(kind, dict):
+            inside = iter(dict.values(item))
+        elif base := next((base for base in (*LISTS, set, frozenset) if issubclass(kind, base)), None):
+            inside = base.__iter__(item)
+        else:
+            inside = iter(() if issubclass(kind, _HOLD_NO_DATA) else gc.get_referents(item))
+        for inner in islice(inside, _MOST_ITEMS):
+            empty = type(inner) in (dict, set, collections.OrderedDict, *LISTS) and not inner
+            if not (empty or id(inner) in seen or issubclass(type(inner), _HOLD_NO_DATA)):
+                seen.add(id(inner))
+                queue.append(inner)
+    return sorted(found, key=lambda pair: -pair[1].nbytes)
+
+
+def summed(obj: Any) -> Value | None:
+    """All the arrays that an object holds, as one value."""
+    parts = [value for _, value in arrays_in(obj)]
+    if not parts:
+        return None
+    size, nbytes = sum(part.size for part in parts), sum(part.nbytes for part in parts)
+    return Value("holder", size, id(obj), parts[0].dtype, nbytes, on_gpu=parts[0].on_gpu)

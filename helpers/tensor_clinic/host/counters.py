@@ -3,6 +3,8 @@
 import math
 import os
 import sys
+from collections.abc import Iterable
+from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
@@ -47,12 +49,29 @@ def _faults_and_switches() -> tuple[float, float, float]:
     return usage()[:3]
 
 
-def thread_times() -> dict[int, tuple[float, float]]:
-    """For each thread, the seconds that it has run and has waited for a CPU. Empty except on Linux."""
-    stats = {thread: read_text(THREADS / str(thread) / "schedstat").split() for thread in thread_ids()}
-    return {
-        thread: (int(fields[0]) / 1e9, int(fields[1]) / 1e9) for thread, fields in stats.items() if fields
-    }
+def thread_count() -> int:
+    """Without listing them. 0 except on Linux."""
+    try:
+        return THREADS.stat().st_nlink - 2
+    except OSError:
+        return 0
+
+
+def thread_times(threads: Iterable[int] | None = None) -> dict[int, tuple[float, float]]:
+    """For each thread, the seconds that it has run and has waited for a CPU. Empty except on Linux.
+
+    Given the threads, it takes no buffer from the C heap. That would change which pages fault next.
+    """
+    times = {}
+    for thread in thread_ids() if threads is None else threads:
+        with suppress(OSError, ValueError):  # it has ended
+            file = os.open(f"{THREADS}/{thread}/schedstat", os.O_RDONLY)
+            try:
+                ran, waited, _ = os.read(file, 100).split()
+            finally:
+                os.close(file)
+            times[thread] = int(ran) / 1e9, int(waited) / 1e9
+    return times
 
 
 def _waiting_seconds() -> float:

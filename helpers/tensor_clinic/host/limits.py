@@ -60,9 +60,14 @@ def visible_cpus() -> int:
     return os.cpu_count() or 1
 
 
+def allowed_cpus() -> int:
+    """Those that this process may be scheduled on."""
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else visible_cpus()
+
+
 def usable_cpus() -> int:
     """The least of affinity and quota. A fraction rounds down, as one thread more would be throttled."""
-    allowed = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else visible_cpus()
+    allowed = allowed_cpus()
     return max(1, int(min(allowed, cpu_quota() or allowed)))
 
 

@@ -1,40 +1,65 @@
 """A large array is duplicated, and neither side is written afterwards."""
 
-from tensor_clinic.diagnosis.looks import COPIERS, LARGE
-from tensor_clinic.diagnosis.record import Line, Match, Record
-from tensor_clinic.diagnosis.values import ARRAYS, Value
+import ast
+
+from tensor_clinic.diagnosis.copies import COPIERS, LARGE, layout
+from tensor_clinic.diagnosis.record import Line, Look, Match, Record
+from tensor_clinic.diagnosis.values import BLOCKS, Value
 from tensor_clinic.display.units import plural, size
 
 CAUSE, RANK = "avoidable-copy", 70
-_CASTS = {
-    "astype",
+# These may also cast or rearrange, so the result has to show that they did not.
+_MAY_COPY = {
     "to",
     "asarray",
-    "new_tensor",
-    "tobytes",
-}  # these copy or cast, so the result has to show which
+    "ascontiguousarray",
+    "contiguous",
+    "concatenate",
+    "cat",
+    "stack",
+    "to_numpy",
+    "require",
+}
+_COPYING_CLASSES = {"bytes", "bytearray", "DataFrame", "Series", "Tensor", "FloatTensor"}
 
 
-def _copied(line: Line) -> Value | None:
-    if line.looks and all(look.copy_of for look in line.looks):
-        return line.looks[-1].copy_of if line.share_in(COPIERS | _CASTS) > 0.5 else None
-    # The copy may be used up within the line, and never be seen.
-    source, statement = line.largest(*ARRAYS), line.statement
-    if source is None or not source.plain or source.nbytes < LARGE or source.on_gpu:
+def _copying_share(line: Line) -> float:
+    names = COPIERS | _MAY_COPY | _COPYING_CLASSES
+    share = max(line.share_in(names), line.share_of(lambda name: name.split(".")[-1] in names))
+    by_index = line.statement.has(ast.Subscript) and not line.statement.computes  # as a slice of bytes is
+    return max(share, by_index * (1 - line.share_of(bool)))
+
+
+def _unseen_copy(line: Line, look: Look) -> Value | None:
+    """The copy may be used up within the line, as in `x.copy()[0]`."""
+    call = max(look.calls, key=lambda call: call.seconds, default=None)
+    if call is None or call.name.split(".")[-1] not in COPIERS or line.share_in(COPIERS) < 0.5:
         return None
-    changed = statement.mentions("dtype", "T", "transpose", "permute", "device", "order", "flip", "cpu")
-    visible = any(value.size * 2 > source.size for value in line.outputs())
-    sliced = any(getattr(node, "slice", None) for node in statement.nodes)
-    in_place = any(not hasattr(node, "id") for node in statement.mutates)
-    return source if line.share_in(COPIERS) > 0.5 and not (changed or visible or sliced or in_place) else None
+    given = [value for value in call.arguments or look.used if value.kind in (*BLOCKS, "holder")]
+    source = max(given, key=lambda value: value.nbytes, default=None)
+    if source is None or source.nbytes < LARGE or source.on_gpu or (source.steps and layout(source) != ()):
+        return None
+    seen = [v for v in (*look.outputs, call.result) if v and v.size * 2 > source.size]
+    casts = look.dtypes - {source.dtype} or line.statement.mentions("device", "order", "memory_format")
+    return None if seen or casts or (call.name.endswith("astype") and not look.dtypes) else source
+
+
+def _writes_at_once(line: Line) -> bool:
+    """As `x.clone().relu_()` and `cv2.circle(x.copy(), ...)` do."""
+    draws = any(name.startswith("cv2.") for name in line.functions())
+    return draws or any(isinstance(node, ast.Call) for node in line.statement.mutates)
 
 
 def match(line: Line, record: Record) -> Match | None:
-    source = _copied(line)
-    if source is None or any(look.written_later for look in line.looks):
+    sources = [look.copy_of or _unseen_copy(line, look) for look in line.looks]
+    copied = [source for source in sources if source]
+    if 2 * len(copied) <= len(sources) or _writes_at_once(line) or any(k.written_later for k in line.looks):
         return None
-    calls = plural(line.hits, "call")
+    if (share := _copying_share(line)) < 0.5:
+        return None
+    source, calls = copied[-1], plural(line.hits, "call")
     evidence = f"It duplicates {size(source.nbytes)} in {calls}, and neither side was seen to change."
     into_tvm = line.called("copyfrom")
     recipe = "aligned_empty" if into_tvm else "array_from_tvm" if source.kind == "tvm" else "share_array"
-    return Match(evidence, recipe, "If nothing writes to this copy or to its source, share the memory.")
+    caveat = "If nothing writes to this copy or to its source, share the memory."
+    return Match(evidence, recipe, caveat, line.seconds * min(share, 1))

@@ -3,102 +3,143 @@
 import ast
 
 from tensor_clinic.diagnosis.record import Line, Match, Record
-from tensor_clinic.diagnosis.values import ARRAYS, Value
+from tensor_clinic.diagnosis.recurrence import is_recurrence
+from tensor_clinic.diagnosis.values import ARRAYS, BLOCKS, Value
 from tensor_clinic.display.units import duration, plural
 
 CAUSE, RANK = "element-walk", 40
-_BUILDERS = {"tensor", "as_tensor", "new_tensor", "asarray", "array", "fromiter"}
-_ITERATORS = {f"builtins.{name}" for name in ("sum", "max", "min", "sorted", "any", "all")}
-_UNPACKERS = ("tolist", "to_list", "to_pylist", "getdata", "unpack", "iter_unpack", "unbind")
-_CLASSES = ("Tensor", "FloatTensor", "DoubleTensor", "LongTensor", "IntTensor", "ByteTensor", "FloatStorage")
-_PER_VALUE = 12e-9  # seconds; the least that making a Python object costs
+_MANY, _PER_VALUE = 500, 8e-9  # seconds; the least that making a Python object costs
+
+# These take any iterable, and know nothing of buffers.
+_PYTHON = ("builtins", "array", "collections", "statistics", "struct", "math", "heapq", "random", "itertools")
+_UNPACKERS = {
+    "tolist",
+    "to_list",
+    "to_pylist",
+    "to_dict",
+    "getdata",
+    "get_flattened_data",
+    "unbind",
+    "fromiter",
+}
+_BUILDERS = {"tensor", "as_tensor", "new_tensor", "asarray", "array", "DataFrame", "Series"}
+_MOVERS = {"append", "extend", "range", "len", "enumerate", "zip", "ravel", "flatten", "reshape", "view"}
+_CONVERTERS = {"float", "int", "item", "list", "tuple", "as_py", "getpixel", "from_bytes", "pack", "unpack"}
 
 
-def _unpacks(line: Line) -> bool:
-    return (
-        line.called(*_UNPACKERS)
-        or line.statement.mentions("list", "tuple")
-        or line.statement.has(ast.Starred)
+def _short(name: str) -> str:
+    return name.rpartition(".")[2]
+
+
+def _builds(name: str) -> bool:
+    return _short(name) in _BUILDERS or (name.startswith("torch.") and name.endswith(("Tensor", "Storage")))
+
+
+def _unpacks(name: str) -> bool:
+    python = name.partition(".")[0] in _PYTHON and _short(name) not in (
+        "append",
+        "len",
+        "range",
+        "float",
+        "int",
     )
+    return python or _short(name) in _UNPACKERS
 
 
-def _by_torch(line: Line) -> bool:
-    return line.called("tensor", "as_tensor", "new_tensor") or line.statement.mentions(*_CLASSES)
+def _converts(line: Line) -> bool:
+    """Whether its time goes to unpacking and building, and not to some other work."""
+    spreads = line.statement.has(ast.Starred) and line.share_of(lambda name: not _unpacks(name)) < 0.5
+    converts = spreads or line.share_of(lambda name: _builds(name) or _unpacks(name)) > 0.5
+    return converts and not line.called("decode", "read")
 
 
-def _builds(line: Line) -> bool:
-    """Whether the line makes an array. Constructors that are classes show no call, only their result."""
-    if line.share_in(_BUILDERS) > 0.2:
-        return True
-    classes = line.statement.mentions(*_CLASSES)
-    made = any(value.kind in (*ARRAYS, "buffer") for value in line.outputs())
-    return classes or (made and line.share_in({name for k in line.looks for name in k.call_seconds}) < 0.5)
+def _unpacked_block(line: Line) -> Value | None:
+    block = line.largest(*BLOCKS, used=True) or line.largest(*BLOCKS)
+    listed = line.largest("numbers", "arrays", used=True)
+    if block is None or (listed and listed.size > block.size > 0):
+        return None
+    names = line.functions()
+    by_torch = any(name.startswith("torch.") and _builds(name) for name in names)
+    needs_walk = block.kind == "buffer" or (block.kind == "table" and by_torch)
+    unpacks = any(map(_unpacks, names)) or line.statement.has(ast.Starred)
+    return block if unpacks or (needs_walk and any(map(_builds, names))) else None
 
 
-def _source(line: Line, record: Record) -> tuple[Value, list[Line]] | None:
+def _in_one_call(line: Line, record: Record) -> tuple[Value, list[Line]] | None:
     """The block that is walked, and the other lines that take part."""
-    block, listed = line.largest(*ARRAYS, "buffer", "table"), line.largest("numbers", "arrays")
-    consumed = line.called(*_ITERATORS) or line.statement.mentions("statistics")
-    if (
-        block
-        and block.size > 1000
-        and consumed
-        and line.share_in(_ITERATORS | {*_UNPACKERS, "mean", "stdev"}) > 0.25
-    ):
-        return block, []
-    if block and block.kind in ARRAYS and line.statement.has(ast.Starred) and block.rows > 1000:
-        return block, []
-    if not _builds(line):
-        return None
-    if block and block.size >= (listed.size if listed else 0):
-        into_buffer = (
-            any(value.kind == "buffer" for value in line.outputs()) and not line.looks[0].call_counts
-        )
-        direct = block.kind == "buffer" or into_buffer or (block.kind == "table" and _by_torch(line))
-        return (block, []) if direct or _unpacks(line) else None
-    if listed is None:
-        return None
-    makers = [
-        x for x in record.lines if _unpacks(x) and any(v.identity == listed.identity for v in x.outputs())
-    ]
-    # A list of Python numbers has to be walked once. It is waste if it came from an array, or is walked again.
-    again = line.hits >= 4 and all(listed in look.inputs for look in line.looks)
-    rebuilt = any(
-        v.identity == listed.identity for x in record.lines if x.hits >= line.hits for v in x.outputs()
+    # Where Python only drives a loop, the work is in what it calls.
+    drives = line.inner and line.inner.hits > _MANY
+    drives = drives or (
+        line.statement.mentions("map") and any(call.result for k in line.looks for call in k.calls)
     )
-    in_rows = listed.kind == "arrays" and listed.size >= 8 * listed.rows and _by_torch(line)
-    again = again and listed.kind == "numbers"
-    came_from_block = any(x.largest(*ARRAYS, "buffer", "table") for x in makers)
-    return (listed, makers) if in_rows or came_from_block or (again and not rebuilt) else None
+    if drives or not _converts(line):
+        return None
+    if block := _unpacked_block(line):
+        # A list may be what the program needs, as for JSON. Then making it is a small part of the whole.
+        only_lists = any(v.kind == "numbers" for v in line.outputs()) and line.cost < record.cost / 3
+        return None if only_lists else (block, [])
+    listed = line.largest("numbers", "arrays", used=True)
+    if listed is None or not any(map(_builds, line.functions())):
+        return None
+    makers = [x for x in record.lines if any(v.identity == listed.identity for v in x.outputs())]
+    # A list of Python numbers has to be walked once. It is waste if it came from an array, or is walked again.
+    unpackers = [x for x in makers if _unpacked_block(x) and _converts(x)]
+    unchanged = line.hits >= 4 and all(listed in look.used for look in line.looks)
+    again = listed.kind == "numbers" and unchanged and all(x.hits < line.hits for x in makers)
+    by_torch = any(name.startswith("torch.") and _builds(name) for name in line.functions())
+    in_rows = listed.kind == "arrays" and by_torch and listed.size >= 2 * listed.rows
+    return (listed, unpackers) if unpackers or again or in_rows else None
+
+
+def _in_a_loop(line: Line) -> Value | None:
+    """The block whose values a loop or comprehension only moves to another kind of container."""
+    header = line.header
+    if header is None or line.hits < _MANY or line.is_loop or line.statement.has(ast.AugAssign, ast.Compare):
+        return None
+    targets = [value for look in line.looks for value in look.written]
+    blocks = (v for x in (line, header) for v in (*x.inputs(), *x.used()) if v.kind in BLOCKS)
+    block = max((v for v in blocks if v not in targets), key=lambda value: value.size, default=None)
+    if block is None or (header.is_loop and is_recurrence(header.statement.roots[0])):
+        return None
+    names = line.functions()
+    if block.kind == "buffer":
+        decodes = all(
+            _builds(name) or name.partition(".")[0] in (*_PYTHON, "PIL", "pyarrow", "") for name in names
+        )
+        return block if decodes and line.hits * 64 >= block.size else None
+    plain = all(_builds(name) or _short(name) in _MOVERS | _CONVERTERS for name in names)
+    around = names | (set() if header.is_loop else header.functions())
+    converts = any(_builds(name) or _short(name) in _CONVERTERS for name in around)
+    converts = converts or any(target.kind != block.kind for target in targets)
+    return (
+        block if plain and converts and not line.statement.computes and line.hits * 8 >= block.size else None
+    )
 
 
 def match(line: Line, record: Record) -> Match | None:
-    found = _source(line, record)
-    if line.turns > 3 * line.hits + 100:  # a comprehension: a walk if it only feeds a constructor
-        block = line.largest("buffer", *ARRAYS)
-        feeds = (
-            block
-            and line.turns >= block.size / 2
-            and line.called(*_BUILDERS)
-            and not line.statement.arithmetic
-        )
-        found = (
-            (block, [])
-            if block and (feeds or (block.kind == "buffer" and line.turns >= block.size))
-            else None
-        )
-    if not found:
+    others: list[Line] = []
+    if source := _in_a_loop(line):
+        count, how = line.hits, "in a loop"
+        others = [x for x in record.lines if x is line.header or (x.header is line.header and _in_a_loop(x))]
+    elif found := _in_one_call(line, record):
+        source, others = found
+        # The result says how many values were taken, unless it is a summary of them.
+        made = [
+            v.size for v in line.values() if v.kind in (*ARRAYS, "numbers") and v.identity != source.identity
+        ]
+        taken = max((size for size in made if size >= source.size / 50), default=source.size)
+        count, how = min(taken, source.size or taken) * line.hits, f"in {plural(line.hits, 'call')}"
+        if count / line.hits < 64:
+            return None
+    else:
         return None
-    source, others = found
-    made = max((v.size for v in line.outputs() if v.kind in ARRAYS and v.size >= source.size / 50), default=0)
-    count = min(made or source.size, source.size)
-    each = (line.seconds - line.system_seconds) / line.hits / max(count, 1)
-    if count < 500 or each < _PER_VALUE:
+    seconds = line.seconds + sum(other.seconds for other in others if other is not line)
+    each = (seconds - line.system_seconds) / count
+    if count < _MANY or each < _PER_VALUE:
         return None
     evidence = (
-        f"{count:,} values go through Python objects at {duration(each)} each, in {plural(line.hits, 'call')}. "
+        f"{count:,} values go through Python objects at {duration(each)} each, {how}. "
         "A bulk copy takes about a nanosecond for each."
     )
     recipes = {"arrays": "stack_arrays", "buffer": "tensor_from_buffer", "table": "tensor_from_table"}
-    seconds = line.seconds + sum(other.seconds for other in others if other is not line)
     return Match(evidence, recipes.get(source.kind, "share_or_copy"), seconds=seconds, covers=others)

@@ -1,27 +1,53 @@
 """A line takes new memory from the system on call after call, and gives it back."""
 
+import functools
 import mmap
+import time
 
+from tensor_clinic.diagnosis.copies import LARGE
 from tensor_clinic.diagnosis.record import Line, Match, Record
-from tensor_clinic.diagnosis.values import ARRAYS
+from tensor_clinic.diagnosis.values import BLOCKS
 from tensor_clinic.display.units import duration
 
 CAUSE, RANK = "fresh-pages", 80
-_CHEAPEST_FAULT = 0.25e-6  # seconds
+_READS = ("read", "fromfile", "load")
+_NO_OUTPUT_TO_REUSE = ("readinto", "write", "tofile", "save", "backward", "step")
+
+
+@functools.cache
+def _fault_seconds(pages: int = 256) -> float:
+    """What one fault costs on this machine."""
+    with mmap.mmap(-1, pages * mmap.PAGESIZE) as memory:
+        start = time.perf_counter()
+        memory[:: mmap.PAGESIZE] = bytes(pages)
+        return (time.perf_counter() - start) / pages
+
+
+def _inside_a_library(line: Line) -> bool:
+    """Whether the new memory is a library's own workspace, which its caller cannot supply."""
+    made = (v for look in line.looks for v in look.values() if v.kind in BLOCKS and v not in look.used)
+    large = any(value.nbytes >= LARGE for value in (*made, *line.outputs()))
+    in_calls = sum(call.seconds for look in line.looks for call in look.calls)
+    return not (large or line.statement.computes) and in_calls > sum(look.seconds for look in line.looks) / 2
 
 
 def match(line: Line, record: Record) -> Match | None:
-    arrays = [value for value in (*line.inputs(), *line.outputs()) if value.kind in ARRAYS]
+    arrays = [value for value in (*line.inputs(), *line.values()) if value.kind in BLOCKS]
     warm = line.seconds - line.warm_up_seconds
     if line.faulting_hits < max(3, line.hits / 10) or not arrays or line.faulting_seconds < 0.3 * warm:
         return None
     # The system's time catches huge pages, of which each fault is rare and dear.
-    in_system = line.system_seconds > 0.15 * (line.system_seconds + line.user_seconds) > 0
-    costly = in_system or line.faults * _CHEAPEST_FAULT > 0.15 * line.faulting_seconds
-    fresh = max(line.faults * mmap.PAGESIZE / line.faulting_hits, *(v.nbytes for v in line.outputs()), 0)
+    in_system = line.system_seconds > 0.3 * (line.system_seconds + line.user_seconds) > 0
+    counted = line.faults * _fault_seconds() > 0.4 * line.faulting_seconds
+    costly = counted or (in_system and not line.called(*_READS))  # reading is the system's work anyway
+    fresh = max(
+        line.faults * mmap.PAGESIZE / line.faulting_hits,
+        *(v.nbytes for v in line.outputs() if v.kind in BLOCKS),
+        0,
+    )
     (first, before), (last, after) = line.resident
     kept = (after - before) / (last - first) > 0.4 * fresh
-    if not costly or kept or line.called("read", "readinto", "fromfile", "load", "write", "tofile", "save"):
+    if not costly or kept or line.called(*_NO_OUTPUT_TO_REUSE) or _inside_a_library(line):
         return None
     evidence = (
         f"{line.faulting_hits:,} of {line.hits:,} calls had page faults once warm, "

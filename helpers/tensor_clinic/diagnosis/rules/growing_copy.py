@@ -1,29 +1,43 @@
 """A result is copied whole each time that something is added to it."""
 
+import ast
 from itertools import pairwise
 
 from tensor_clinic.diagnosis.record import Line, Look, Match, Record
 
 CAUSE, RANK = "growing-copy", 30
-_JOINS = {"cat", "concat", "concatenate", "stack", "vstack", "hstack", "array", "tensor"}
+_JOINS = {"cat", "concat", "concatenate", "stack", "vstack", "hstack", "array", "asarray", "tensor", "join"}
+_LEAST_CALLS = 16
 
 
-def _rebuilt(look: Look) -> int:
-    """The size of a new result that holds at least as much as a large input."""
-    old = {value.identity for value in look.inputs}
-    made = [v.size for v in look.outputs if v.kind not in ("numbers", "arrays") and v.identity not in old]
-    size = max(made, default=0)
-    joins = look.replaces_input or _JOINS & look.call_counts.keys()
-    return size if joins and any(size / 2 <= value.size <= size for value in look.inputs) else 0
+def _rebuilt(line: Line, look: Look) -> int:
+    """How many elements it copies into a new result; else 0."""
+    given = [*look.used, *look.inputs, *(value for call in look.calls for value in call.arguments)]
+    old = {value.identity for value in given}
+    made = max((value.size for value in look.outputs if value.identity not in old), default=0)
+    if look.replaces_input and any(made / 2 <= value.size < made for value in given):
+        return made
+    if line.share_of(lambda name: name.split(".")[-1] in _JOINS) > 0.5:
+        return max((value.size for value in look.used), default=0)
+    enlarged = [value.size for value in look.written if value.kind == "table"]  # as by `table.loc[n] = row`
+    moves = not line.functions() and not line.statement.computes and line.statement.has(ast.Slice)
+    return max(enlarged or [value.size for value in look.used if moves and look.written], default=0)
+
+
+def _grows(line: Line, sizes: list[int]) -> bool:
+    if len(sizes) < 4 or not sizes[-1] or sizes[-1] == sizes[-2]:  # a window that has reached its length
+        return False
+    doubles = "".join("y" if 0 < 1.3 * a < b else "n" for a, b in pairwise(sizes))
+    steadily = all(0 < a < b for a, b in pairwise(sizes[1:]))  # from a large start
+    return doubles.endswith("yyy") or "yyyy" in doubles or steadily  # it may start afresh, as in each epoch
 
 
 def match(line: Line, record: Record) -> Match | None:
-    sizes = [_rebuilt(look) for look in line.looks[-3:]]
-    if line.hits < 16 or not all(0 < 1.3 * a < b for a, b in pairwise(sizes)) or len(sizes) < 3:
+    if line.hits < _LEAST_CALLS or not _grows(line, sizes := [_rebuilt(line, look) for look in line.looks]):
         return None
     evidence = (
-        f"Its result is built anew on each of {line.hits:,} calls, and had grown to {sizes[-1]:,} elements "
-        f"by call {line.next_look // 2:,}."
+        f"Its result is built anew on each of {line.hits:,} calls, and had grown to {max(sizes):,} elements "
+        f"by call {2 ** sizes.index(max(sizes)):,}."
     )
-    recipe = "join_once" if any(value.kind == "torch" for value in line.outputs()) else "fill_rows"
+    recipe = "join_once" if any(value.kind == "torch" for value in line.values()) else "fill_rows"
     return Match(evidence, recipe, "This applies if the loop does not need the whole result on every turn.")

@@ -7,7 +7,7 @@ CAUSE, RANK = "recompile", 10
 
 
 def match(line: Line, record: Record) -> Match | None:
-    if line.recompile_seconds < line.cost / 2:
+    if line.recompile_seconds < line.cost / 5:  # wrapping and linking come on top of the compiler's time
         return None
     repeats = plural(line.compilations, "compilation")
     evidence = (

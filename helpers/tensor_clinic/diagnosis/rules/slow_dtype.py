@@ -1,55 +1,76 @@
 """Arithmetic happens in a wider type than was asked for, or in one that the CPU has no fast code for."""
 
-import ast
+from contextlib import suppress
 
 from tensor_clinic.diagnosis.record import Line, Look, Match, Record
 from tensor_clinic.diagnosis.values import ARRAYS, Value
 
 CAUSE, RANK = "slow-dtype", 50
 _LARGE = 10_000  # elements
-_PRODUCTS = ("matmul", "mm", "dot", "bmm", "linear", "conv2d")
+_CASTS = ("astype", "to", "float", "asarray", "array", "to_numpy", "tolist", "copy", "clone")
+_NUMERIC = (*ARRAYS, "table", "holder")
+_WIDE = ("float64", "complex128")
+_EMULATED = ("float16", "object", "float128", "longdouble", "byte-swapped")
 
 
 def _wide(line: Line, size: int) -> bool:
-    return any(v.dtype == "float64" and v.size >= size for v in (*line.inputs(), *line.outputs()))
+    return any(value.dtype in _WIDE and value.size >= size for value in line.values())
 
 
 def _promoted(line: Line, look: Look, record: Record) -> Value | None:
     """The narrow array whose values this line widens to float64, without saying so."""
-    arrays = [value for value in look.inputs if value.kind in ARRAYS and value.size >= _LARGE]
-    narrow = next((value for value in arrays if value.dtype in ("float32", "float16", "uint8")), None)
-    if narrow is None or line.statement.mentions("float64", "double", "float", "f8", "dtype"):
+    arrays = [value for value in look.used if value.kind in (*ARRAYS, "table") and value.size >= _LARGE]
+    narrows = [
+        v for v in arrays if v.dtype in ("float32", "complex64", "float16", "uint8", "int16", "uint16")
+    ]
+    narrow = max(narrows, key=lambda value: value.size, default=None)
+    if narrow is None or look.dtypes & {*_WIDE, "double", "f8"} or line.called("double"):
         return None
-    widened = any(value.dtype == "float64" and value.size >= narrow.size for value in look.outputs)
+    widened = any(value.dtype in _WIDE and value.size >= narrow.size for value in look.values())
     # NumPy takes a tuple of Python floats, or one of its own scalars, as float64.
-    mixed = (
-        narrow.kind == "numpy"
-        and narrow in look.operands
-        and any(v.dtype in ("float", "float64") for v in look.operands)
-    )
-    if narrow.dtype != "uint8" and not any(value.dtype == "float64" for value in arrays):
-        return narrow if (widened and not line.called("astype", "to")) or mixed else None
-    # Wide input or a division of integers may be meant, unless the result is narrowed again.
+    operands = look.used if line.multiplies else look.operands
+    floats = narrow.kind == "numpy" and narrow.dtype == "float32" and narrow in operands
+    mixed = floats and any(value.dtype in ("float", "float64", "int64") for value in operands)
+    if not any(value.dtype in _WIDE and value.size >= narrow.size for value in arrays):
+        # A library may need float64 for its own algorithm, as a filter does.
+        own = line.statement.computes or line.share_of(lambda name: name.startswith("numpy.")) > 0.5
+        return narrow if (widened and own and not line.called("astype", "to")) or mixed else None
+    # A wide input of the same size may be meant, as a running total is, unless the result is narrowed again.
     narrowed = (x for x in record.lines if x is line or _wide(x, narrow.size))
     back = any(v.dtype == "float32" and v.size == narrow.size for x in narrowed for v in x.outputs())
     return narrow if back and (widened or mixed) else None
 
 
+def _torch_has_fast(dtype: str) -> bool:
+    import torch
+
+    with suppress(AttributeError, RuntimeError):
+        return bool(
+            getattr(torch.ops.mkldnn, f"_is_mkldnn_{'bf16' if dtype[0] == 'b' else 'fp16'}_supported")()
+        )
+    return True
+
+
 def _emulated(line: Line) -> Value | None:
-    value = line.largest("numpy", "torch")
-    if line.statement.arithmetic:  # the objects may appear only within the line, as from a mixed table
-        value = next((v for v in line.outputs() if v.dtype == "object" and v.size >= _LARGE), value)
-    if value is None or value.size < _LARGE or value.on_gpu:
-        return None
+    large = [v for v in line.values() if v.kind in _NUMERIC and v.size >= _LARGE and not v.on_gpu]
     each = line.seconds / line.hits
-    if line.statement.has(ast.MatMult) or line.called(*_PRODUCTS):
-        unusual = value.dtype in ("float16", "bfloat16", "object") or "int" in value.dtype
-        return value if unusual and each > 2 * value.size**1.5 / 10e9 else None  # under 10 GFLOPS
-    computes = line.statement.has(ast.BinOp, ast.AugAssign) or any(
-        v.dtype == value.dtype for v in line.outputs()
-    )
-    slow_type = value.kind == "numpy" and value.dtype in ("float16", "object", "float128")
-    return value if slow_type and computes and each > 1.5e-9 * value.size else None
+    if line.called("float") or (
+        line.called(*_CASTS) and any(k.dtypes & {"float32", "float64"} for k in line.looks)
+    ):
+        return None  # it casts first
+    if line.multiplies:  # without fast code, it takes far longer than reading its operands would
+        crawls = each > 2e-9 * max((value.size for value in large), default=0)
+        given = [value for value in large if value not in line.outputs()] or large
+        fast = any(value.dtype in ("float32", "float64", "complex64", "complex128") for value in given)
+        for odd in (v for v in large if crawls and (v.dtype == "object" or (v in given and not fast))):
+            if odd.kind == "numpy" or "float16" not in odd.dtype or not _torch_has_fast(odd.dtype):
+                return odd
+    unusual = [v for v in large if v.kind in ("numpy", "table") and v.dtype in _EMULATED]
+    value = max(unusual, key=lambda value: value.size, default=None)
+    computes = line.statement.computes or (line.functions() and line.share_in(set(_CASTS)) < 0.5)
+    elsewhere = line.share_of(lambda name: not name.startswith(("numpy.", "pandas.", "."))) > 0.5
+    slow = value and each > 1.5e-9 * value.size
+    return value if slow and computes and not elsewhere else None
 
 
 def match(line: Line, record: Record) -> Match | None:

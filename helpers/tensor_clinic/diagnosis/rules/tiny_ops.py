@@ -1,79 +1,79 @@
 """A loop makes very many small array operations, and its turns do not depend on each other."""
 
-import ast
-
-from tensor_clinic.diagnosis.looks import MOST_CALLS
+from tensor_clinic.diagnosis.calls import MOST_CALLS
 from tensor_clinic.diagnosis.record import Line, Match, Record
-from tensor_clinic.diagnosis.recurrence import is_recurrence
+from tensor_clinic.diagnosis.recurrence import is_recurrence, keeps_state
 from tensor_clinic.diagnosis.values import ARRAYS
 from tensor_clinic.display.units import duration
 
 CAUSE, RANK = "tiny-ops", 90
-_MANY, _QUICK, _SMALL = 300, 30e-6, 1000  # turns, seconds for each, elements in its result
-_DEAR_CALL = 250e-6  # seconds; what a call into pandas or a small torch module can cost
-
-
-def _loop(line: Line) -> ast.AST | None:
-    return next((x.statement.loop for x in (line, *line.callers) if x.statement.loop), None)
+_MANY, _QUICK, _SMALL = 300, 30e-6, 2000  # turns, seconds for each, elements
+_DEAR_CALL = 500e-6  # seconds; what a call into pandas or a small torch module can cost
+_BATCH, _BATCH_OF_RECURRENCES = 8, 40  # the fewest independent turns that are worth doing at once
+_DATA = (*ARRAYS, "scalar", "table")
+_LOOPERS = ("apply_along_axis", "_vectorize_call", "apply", "iterrows", "generic_filter", "transform", "agg")
 
 
 def _tiny(line: Line) -> bool:
-    sizes = [value.size for value in (*line.inputs(), *line.outputs()) if value.kind in ARRAYS]
-    made = [value.size for value in line.outputs() if value.kind in (*ARRAYS, "table")]
-    surely_small = (
-        max(made, default=0) < _SMALL if line.largest("table") else 0 < max(sizes, default=0) < _SMALL
-    )
-    return line.turns >= _MANY and line.seconds / line.turns < (_DEAR_CALL if surely_small else _QUICK)
-
-
-def _on_small_arrays(line: Line) -> bool:
-    arrays = [value for value in line.inputs() if value.kind in (*ARRAYS, "scalar", "table")]
-    over_rows = any(
-        line.turns >= v.rows >= _MANY
-        for x in (line, *line.callers[:1])
-        for v in x.inputs()
-        if v.kind in ARRAYS
-    )
-    made = [
-        value.size
-        for look in line.looks
-        if not look.replaces_input
-        for value in look.outputs
-        if value.kind in ARRAYS
+    if line.hits < _MANY or not line.looks:
+        return False
+    look, each = line.looks[-1], line.seconds / line.hits
+    values = [] if line.is_loop else [*look.used, *look.outputs]
+    if line.multiplies:  # leave out fixed weights
+        values = [value for value in values if value not in line.looks[-2].used] or values
+    sizes = [
+        v.size for v in values if v.kind in (*ARRAYS, "scalar") or (v.kind == "table" and v in look.outputs)
     ]
-    whole = [value.size for look in line.looks for value in look.operands if value.kind in ARRAYS]
-    return (bool(arrays) or over_rows) and (over_rows or max([*made, *whole], default=0) < _SMALL)
+    known = sizes or line.largest("table") or (line.is_loop and line.called(*_LOOPERS))
+    return each < _QUICK / 6 or (max(sizes, default=0) < _SMALL and each < (_DEAR_CALL if known else _QUICK))
+
+
+def _on_arrays(line: Line) -> bool:
+    libraries = any(name.startswith(("numpy.", "torch.", "scipy.")) for name in line.functions())
+    return libraries or any(value.kind in _DATA for value in (*line.inputs(), *line.values()))
 
 
 def _library_loop(line: Line) -> int:
     """The rows over which a library loops in Python, as `np.apply_along_axis` does; else 0."""
-    rows = max((value.rows for value in line.inputs() if value.kind in (*ARRAYS, "table")), default=0)
+    rows = max((v.rows for v in (*line.inputs(), *line.used()) if v.kind in (*_DATA, "arrays")), default=0)
     counts = line.looks[0].call_counts if line.looks else None
-    busy = counts and counts.total() >= MOST_CALLS and counts.most_common(1)[0][1] >= 50
-    loops = line.called("apply_along_axis", "_vectorize_call", "apply", "__iter__", "iterrows")
-    return rows if busy and loops and rows >= _MANY and line.seconds / line.hits / rows < 3 * _QUICK else 0
+    busy = counts and counts.total() >= MOST_CALLS and counts.most_common(1)[0][1] >= 20
+    loops = line.called(*_LOOPERS) or line.statement.mentions("map")
+    return rows if busy and loops and rows >= _MANY and line.seconds / line.hits / rows < _DEAR_CALL else 0
+
+
+def _independent_loop(line: Line) -> Line | None:
+    """The nearest line that repeats this one often, in turns that could be done at once."""
+    least, inner = _BATCH, line
+    for outer in [line] * line.is_loop + line.around():
+        if outer.is_loop:
+            turns = outer.hits / (outer.parent.hits if outer.parent else 1)
+            ordered = is_recurrence(outer.statement.roots[0])
+        else:  # a comprehension, or a library that calls back. A solver needs each answer for its next call.
+            turns = 1 if inner.is_loop else inner.hits / outer.hits
+            solver = any(name.startswith("scipy.") for name in outer.functions())
+            ordered = turns > 2 and solver and not outer.called(*_LOOPERS)
+        if turns >= least and not ordered:
+            return outer
+        least, inner = _BATCH_OF_RECURRENCES if ordered else least, outer
+    return None
 
 
 def match(line: Line, record: Record) -> Match | None:
-    turns, loop = line.turns if _tiny(line) else _library_loop(line), _loop(line)
-    body = [
-        x
-        for x in record.lines
-        if x is line or (_tiny(x) and (_loop(x) is loop if loop else x in line.callers))
-    ]
-    working = [x for x in body if _on_small_arrays(x) or not _tiny(x)]
-    seconds = sum(other.seconds for other in body)
-    if not turns or sum(x.seconds for x in working) < seconds / 2 or line not in working:
+    turns, loop = (line.hits, _independent_loop(line)) if _tiny(line) else (_library_loop(line), line)
+    if not turns or loop is None or not _on_arrays(line):
         return None
-    if line.turns < 3 * line.hits and loop and is_recurrence(loop):
+    inside = [x for x in record.lines if x is loop or loop in x.around()]
+    calls_back = not loop.is_loop and loop.seconds / turns < _DEAR_CALL
+    body = [x for x in inside if x is line or _tiny(x) or (x is loop and calls_back)]
+    seconds = sum(other.seconds for other in body)
+    one_object = [x for x in inside if not x.header and len({look.owner for look in x.looks}) == 1]
+    if sum(x.seconds for x in body if _on_arrays(x)) < seconds / 2:
+        return None
+    if keeps_state([node for x in one_object for node in x.statement.roots]):
         return None
     evidence = (
         f"It runs {turns:,} times on a few values each, and one turn takes {duration(seconds / turns)}."
     )
-    return Match(
-        evidence,
-        "vectorised_torch",
-        "Work on all rows at once, or compile the loop with Numba.",
-        seconds,
-        body,
-    )
+    advice = "Work on all rows at once, or compile the loop with Numba."
+    return Match(evidence, "vectorised_torch", advice, seconds, body)

@@ -1,0 +1,158 @@
+"""Notice that a line duplicates a large array, and whether either side is written afterwards."""
+
+import weakref
+from collections import deque
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from tensor_clinic.diagnosis.record import Look
+from tensor_clinic.diagnosis.values import Value, arrays_in, describe
+
+LARGE = 100_000  # bytes
+COPIERS = {
+    "tensor",
+    "new_tensor",
+    "clone",
+    "copy",
+    "deepcopy",
+    "array",
+    "astype",
+    "flatten",
+    "tobytes",
+    "numpy",
+    "copyfrom",
+}
+_PROBES = 128  # values read from an array to recognise it, or a change to it
+_MOST_PARTS, _MOST_MET, _MOST_WATCHED = 3, 12, 32
+
+
+def _in_memory_order(value: Value) -> np.ndarray:
+    return value.memory().transpose(np.argsort([-step for step in value.steps], kind="stable"))
+
+
+def layout(value: Value) -> tuple[int, ...] | None:
+    """Its axes from outermost to innermost, or () for C order. None if it is strided, flipped or broadcast."""
+    steps = [step for step, length in zip(value.steps, value.shape, strict=True) if length > 1]
+    if min(steps, default=0) != value.nbytes // value.size:
+        return None
+    order = sorted(range(len(steps)), key=lambda axis: -steps[axis])
+    return () if order == sorted(order) else tuple(order)
+
+
+def _places(nbytes: int) -> np.ndarray:
+    """Runs of eight bytes, at a step that is unlikely to be a multiple of a row's length."""
+    starts = np.append(np.arange(0, nbytes - 8, 8 * (nbytes // 8 // _PROBES | 1)), nbytes - 8)
+    return (starts[:, None] + np.arange(8)).ravel()
+
+
+def _probe(value: Value) -> int:
+    """A hash of evenly spaced bytes of a host array, which the caller is holding.
+
+    Keeping the bytes would pin the top of the C heap, and hide the program's page faults.
+    """
+    memory = _in_memory_order(value)
+    if memory.flags.c_contiguous:  # by bytes, so that an array and its `tobytes()` compare equal
+        memory = memory.reshape(-1).view(np.uint8)
+        return hash(memory[_places(memory.size)].tobytes())
+    items, offsets = np.divmod(_places(value.nbytes), memory.itemsize)
+    picked = memory[np.unravel_index(items, memory.shape)].view(np.uint8).reshape(len(items), -1)
+    return hash(picked[np.arange(len(items)), offsets].tobytes())
+
+
+def _allocation(obj: Any) -> Any:
+    """What keeps the memory of a view alive. The view itself is often gone by the next line."""
+    while issubclass(type(obj), np.ndarray) and np.ndarray.base.__get__(obj) is not None:
+        obj = np.ndarray.base.__get__(obj)
+    value = describe(obj)
+    if value and value.kind == "torch":
+        import torch
+
+        with torch._C.DisableTorchFunction():
+            return obj.untyped_storage()
+    return obj
+
+
+def _extent(allocation: Any) -> tuple[int, int] | None:
+    """Where it lies now. It may have been resized or closed."""
+    with suppress(Exception):
+        if type(allocation).__name__ == "UntypedStorage":
+            return allocation.data_ptr(), allocation.nbytes()
+        value = describe(allocation)
+        return (value.address, value.nbytes) if value and value.address else None
+    return None
+
+
+@dataclass
+class _Met:
+    look: Look
+    value: Value
+    whole: Value  # the table or other holder that it is part of, or itself
+    contents: int
+    alive: Any  # a weak reference to its allocation, if it can have one
+    extent: tuple[int, int] | None
+
+    def duplicates(self, source: "_Met") -> bool:
+        a, b = self.value, source.value
+        if a.nbytes != b.nbytes or a.address == b.address or layout(b) is None:
+            return False
+        retyped = a.dtype != b.dtype and "buffer" not in (a.kind, b.kind)
+        return not retyped and layout(a) == layout(b) and self.contents == source.contents
+
+
+class Copies:
+    def __init__(self) -> None:
+        self._met: deque[_Met] = deque(maxlen=4 * _MOST_MET)  # by the looks that are under way
+        self._watched: deque[_Met] = deque(maxlen=_MOST_WATCHED)
+        self._resizes = False
+
+    def hold_no_references(self) -> None:
+        """NumPy refuses to resize an array that has even a weak reference."""
+        self._resizes = True
+        for met in (*self._met, *self._watched):
+            met.alive = met.alive if met.value.kind == "torch" else None
+
+    def meet(self, look: Look, obj: Any, whole: Value, new: bool) -> None:
+        """Note a value that the line starts with, or a `new` one that turns up while it runs."""
+        if whole.size * 16 < LARGE:
+            return
+        parts = (
+            arrays_in(obj)[:_MOST_PARTS] if whole.kind in ("table", "holder", "arrays") else [(obj, whole)]
+        )
+        for part, value in parts:
+            earlier = [met for met in self._met if met.look is look]
+            readable = value.address and not value.on_gpu and "object" not in value.dtype
+            known = any((met.value.address, met.value.size) == (value.address, value.size) for met in earlier)
+            if not readable or value.nbytes < LARGE or known or (len(earlier) >= _MOST_MET and not new):
+                continue
+            allocation = _allocation(part)
+            met = _Met(look, value, whole, _probe(value), None, _extent(allocation))
+            with suppress(TypeError):
+                met.alive = None if self._resizes and value.kind != "torch" else weakref.ref(allocation)
+            source = next((other for other in earlier if met.duplicates(other)), None)
+            if source and new:
+                look.copy_of = look.copy_of or source.whole
+                self._watched += [met, source]
+            self._met.append(met)
+
+    def end(self, look: Look, watch_inputs: bool) -> None:
+        """With `watch_inputs`, a copy was made that was never seen, so only its source can be watched."""
+        mine = [met for met in self._met if met.look is look]
+        self._met = deque((met for met in self._met if met.look is not look), self._met.maxlen)
+        self._watched += mine if watch_inputs and not look.copy_of else []
+
+    def notice_writes(self, written: list[Value]) -> None:
+        """`written` holds what a line is about to write into. Other writes show in the contents."""
+        probes: dict[Value, int] = {}
+        for met in self._watched:
+            allocation = met.alive() if met.alive else None
+            if met.look.written_later or (met.alive and allocation is None):
+                continue
+            changed = any(met.value.overlaps(other) for other in written)
+            if allocation is not None and met.extent and _extent(allocation) == met.extent:
+                if met.value not in probes:
+                    probes[met.value] = _probe(met.value)
+                changed |= probes[met.value] != met.contents
+            met.look.written_later = changed
