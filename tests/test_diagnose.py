@@ -2,6 +2,7 @@
 
 import ast
 import gc
+import mmap
 import subprocess
 import sys
 import tracemalloc
@@ -63,6 +64,17 @@ def test_no_lifetime_or_variable_is_changed():
 
     assert tc.diagnose(work).result[:2] == (False, 5)
     assert tc.diagnose(without_locals).result == without_locals() == (None, 5)
+
+
+def test_memory_that_was_given_back_is_not_read():
+    def work():
+        mapped = mmap.mmap(-1, 50_000_000)
+        lent = torch.frombuffer(mapped, dtype=torch.uint8)
+        kept = lent.clone()
+        mapped.close()
+        return len({"lent": lent}.copy()) + int(kept[0])
+
+    assert tc.isolated(lambda: tc.diagnose(work).result).value == 1
 
 
 def test_no_property_of_the_users_is_run():
@@ -158,7 +170,7 @@ EVIDENCE = {
     ),
     "slow-dtype": line("x / 2", looks=[on(BIG, outputs=[array(10**6, dtype="float64")])]),
     "recompile": line(recompile_seconds=9, compilations=5),
-    "gc-pause": line(gc_seconds=0.8, collections=9),
+    "gc-pause": line(gc_seconds=0.8, collections=9, full_collections=9),
     "device-sync": line(hits=99, looks=[calling("item", inputs=[array(1, "torch", on_gpu=True)])]),
 }
 

@@ -27,8 +27,9 @@ class CallTimer:
 
     def __init__(self, look: Look, copies: Copies) -> None:
         self.look, self.copies, self.budget = look, copies, MOST_CALLS
-        self.skip_return = False  # of a function whose call came while this was switched off
-        self._open: list[tuple[str, float, Call | None]] = []
+        self._open: list[
+            tuple[str, float, Call | None, int]
+        ] = []  # the last is its frame, or its caller's in C
         self._own_seconds, self._passes = 0.0, 0
 
     def __call__(self, frame: types.FrameType, event: str, argument: Any) -> None:
@@ -36,14 +37,15 @@ class CallTimer:
             name = frame.f_code.co_name if event == "call" else getattr(argument, "__name__", "")
             self.look.call_counts[name] += 1
             described = not self._open and len(self.look.calls) < _MOST_DESCRIBED
-            call = self._describe(frame, argument) if described and not _is_plumbing(frame) else None
-            self._open.append((name, perf_counter(), call))
+            call = None
+            if described and not _is_plumbing(frame):
+                with suppress(Exception):  # an error here would be raised in the user's program
+                    call = self._describe(frame, argument)
+            self._open.append((name, perf_counter(), call, id(frame)))
             self.budget -= 1
             if self.budget <= 0:
                 sys.setprofile(None)
-        elif self.skip_return:
-            self.skip_return = False
-        elif self._open:
+        elif self._open and self._open[-1][-1] == id(frame):  # other calls began while this was switched off
             call = self._close_one(perf_counter())
             if call and event == "return":
                 call.result = self.notice(argument)
@@ -65,7 +67,8 @@ class CallTimer:
         """A copy that goes straight into one of the user's functions may be written there."""
         if COPIERS & self.look.call_counts.keys() and self._passes < _MOST_DESCRIBED:
             self._passes += 1
-            self._arguments(frame)
+            with suppress(Exception):
+                self._arguments(frame)
             self.take_own_seconds()
 
     def _arguments(self, frame: types.FrameType) -> list[Value | None]:
@@ -74,7 +77,7 @@ class CallTimer:
 
     def notice(self, obj: Any) -> Value | None:
         began, value = perf_counter(), None
-        with suppress(Exception):  # what cannot be inspected must not disturb the program
+        with suppress(Exception):
             if value := describe(obj) or summed(obj):
                 self.copies.meet(self.look, obj, value, new=True)
         self._own_seconds += perf_counter() - began
@@ -94,8 +97,8 @@ class CallTimer:
         self.budget = 0
 
     def _close_one(self, now: float) -> Call | None:
-        name, began, call = self._open.pop()
-        if all(name != outer for outer, _, _ in self._open):
+        name, began, call, _ = self._open.pop()
+        if all(name != outer for outer, *_ in self._open):
             self.look.call_seconds[name] = self.look.call_seconds.get(name, 0.0) + now - began
         if call:
             call.seconds = now - began

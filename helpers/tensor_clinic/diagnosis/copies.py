@@ -1,5 +1,8 @@
 """Notice that a line duplicates a large array, and whether either side is written afterwards."""
 
+import ctypes
+import mmap
+import sys
 import weakref
 from collections import deque
 from contextlib import suppress
@@ -26,6 +29,8 @@ COPIERS = {
     "copyfrom",
 }
 _PROBES = 128  # values read from an array to recognise it, or a change to it
+_C: Any = None if sys.platform == "win32" else ctypes.CDLL(None)
+_MS_ASYNC = 1  # with this, msync only checks the range
 _MOST_PARTS, _MOST_MET, _MOST_WATCHED = 3, 12, 32
 
 
@@ -42,6 +47,15 @@ def layout(value: Value) -> tuple[int, ...] | None:
     return () if order == sorted(order) else tuple(order)
 
 
+def _is_mapped(value: Value) -> bool:
+    """An array can outlive its memory, if C code or `torch.frombuffer` lent it. Reading it would then crash."""
+    if sys.platform == "win32":
+        return not ctypes.windll.kernel32.IsBadReadPtr(ctypes.c_void_p(value.address), ctypes.c_size_t(1))
+    low, high = np.lib.array_utils.byte_bounds(value.memory())
+    low -= low % mmap.PAGESIZE
+    return bool(_C.msync(ctypes.c_void_p(low), ctypes.c_size_t(high - low), _MS_ASYNC) == 0)
+
+
 def _places(nbytes: int) -> np.ndarray:
     """Runs of eight bytes, at a step that is unlikely to be a multiple of a row's length."""
     starts = np.append(np.arange(0, nbytes - 8, 8 * (nbytes // 8 // _PROBES | 1)), nbytes - 8)
@@ -49,10 +63,12 @@ def _places(nbytes: int) -> np.ndarray:
 
 
 def _probe(value: Value) -> int:
-    """A hash of evenly spaced bytes of a host array, which the caller is holding.
+    """A hash of evenly spaced bytes of a host array.
 
     Keeping the bytes would pin the top of the C heap, and hide the program's page faults.
     """
+    if not _is_mapped(value):
+        return 0
     memory = _in_memory_order(value)
     if memory.flags.c_contiguous:  # by bytes, so that an array and its `tobytes()` compare equal
         memory = memory.reshape(-1).view(np.uint8)

@@ -1,9 +1,12 @@
 """Close looks: what a line works on before it runs, and what it has made afterwards."""
 
 import ast
+import re
 import types
 from contextlib import suppress
 from typing import Any
+
+import numpy as np
 
 from tensor_clinic.diagnosis.calls import CallTimer
 from tensor_clinic.diagnosis.copies import COPIERS, Copies
@@ -20,6 +23,8 @@ from tensor_clinic.diagnosis.expressions import (
 from tensor_clinic.diagnosis.record import Line, Look
 from tensor_clinic.diagnosis.values import Value, arrays_in, describe, summed
 
+_SPELLED_DTYPE = re.compile(r"[<>=]?[fiuc]\d+|(u?int|float|complex)\d*|double|half")
+
 
 def _described(objects: list[Any], holders: bool = False) -> list[tuple[Any, Value]]:
     found = {}
@@ -33,14 +38,12 @@ def _described(objects: list[Any], holders: bool = False) -> list[tuple[Any, Val
 
 def _dtype_name(obj: Any) -> str | None:
     kind = type(obj)
-    if kind is type and obj.__module__ in ("numpy", "builtins"):
-        return {"float": "float64", "int": "int64"}.get(obj.__name__, obj.__name__)
-    if (
-        kind is str
-        or (kind.__module__, kind.__name__) == ("torch", "dtype")
-        or kind.__module__ == "numpy.dtypes"
-    ):
-        return str(obj).removeprefix("torch.")[:20]
+    if (kind.__module__, kind.__name__) == ("torch", "dtype"):
+        return str(obj).removeprefix("torch.")
+    scalar_type = kind is type and (issubclass(obj, np.number) or obj in (float, int, bool, complex))
+    if scalar_type or issubclass(kind, np.dtype) or (kind is str and _SPELLED_DTYPE.fullmatch(obj)):
+        with suppress(TypeError):
+            return np.dtype(obj).name
     return None
 
 
@@ -58,7 +61,8 @@ def begin(line: Line, frame: types.FrameType, copies: Copies) -> CallTimer:
     ):  # what cannot be inspected must not disturb the program
         named = [look_up(node, scopes) for node in statement.reads]
         look.inputs = [value for _, value in _described(named)]
-        look.dtypes = {name for obj in named if (name := _dtype_name(obj))}
+        texts = [node.value for node in statement.nodes if isinstance(node, ast.Constant)]
+        look.dtypes = {name for obj in named + texts if (name := _dtype_name(obj))}
         look.operands = [seen[1] for node in statement.arithmetic if (seen := evaluate(node, scopes))]
         look.functions = {_function_name(node, scopes) for node in statement.functions}
         old = {id(look_up(node, scopes)) for node in statement.results}

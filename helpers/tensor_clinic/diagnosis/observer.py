@@ -85,7 +85,8 @@ class Observer:
             self._gc_began = perf_counter()
         elif self._line and not self._in_span:
             self._line.gc_seconds += perf_counter() - self._gc_began
-            self._line.collections += info["generation"] == 2
+            self._line.collections += 1
+            self._line.full_collections += info["generation"] == 2
 
     def _load(self, frame: types.FrameType) -> dict[int, Line] | None:
         name = frame.f_code.co_filename
@@ -137,8 +138,6 @@ class Observer:
                 return None
             self._charge(perf_counter())
             self._in_span, frame.f_trace_lines = True, False
-            if self._timer:
-                self._timer.skip_return = True
             self._repeat = self._compilations.is_repeat(frame, self._line)
             if self._timer and self._may_profile:
                 sys.setprofile(None)
@@ -157,7 +156,6 @@ class Observer:
         self._callers.append((self._line, self._timer))
         self._line = None
         if self._timer:
-            self._timer.skip_return = True
             self._timer.passes_to(frame)
             self._profile(None)
         return self._on_event

@@ -87,6 +87,7 @@ class Line:
     crowding: list[tuple[int, int, float]] = field(default_factory=list)  # threads, CPUs, share spent waiting
     gc_seconds: float = 0.0
     collections: int = 0
+    full_collections: int = 0
     recompile_seconds: float = 0.0
     compilations: int = 0
 

@@ -4,15 +4,16 @@ from tensor_clinic.diagnosis.record import Line, Match, Record
 from tensor_clinic.display.units import duration
 
 CAUSE, RANK = "gc-pause", 60
-_LARGE_HEAP = 5e-3  # seconds for one full collection
+_MANY, _LARGE_HEAP = 100, 5e-3  # collections of any kind; seconds for a full one
 
 
 def match(line: Line, record: Record) -> Match | None:
-    seconds, full = sum(x.gc_seconds for x in record.lines), sum(x.collections for x in record.lines)
-    worst = max(record.lines, key=lambda other: other.gc_seconds)
-    if line is not worst or full < 2 or seconds < max(0.25 * record.cost, full * _LARGE_HEAP):
+    seconds, full = sum(x.gc_seconds for x in record.lines), sum(x.full_collections for x in record.lines)
+    count, worst = sum(x.collections for x in record.lines), max(record.lines, key=lambda x: x.gc_seconds)
+    repeats = count >= _MANY or (full >= 2 and seconds >= full * _LARGE_HEAP)
+    if line is not worst or not repeats or seconds < 0.25 * record.cost:
         return None
-    evidence = f"The garbage collector ran for {duration(seconds)}, with {full} full collections."
+    evidence = f"The garbage collector ran {count:,} times, {full} of them in full, for {duration(seconds)}."
     caveat = "Freezing helps if most objects were made earlier and live on."
     return Match(
         evidence, "frozen_heap", caveat, seconds, [x for x in record.lines if x.gc_seconds > x.cost / 2]

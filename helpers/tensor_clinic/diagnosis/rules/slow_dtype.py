@@ -24,7 +24,7 @@ def _promoted(line: Line, look: Look, record: Record) -> Value | None:
         v for v in arrays if v.dtype in ("float32", "complex64", "float16", "uint8", "int16", "uint16")
     ]
     narrow = max(narrows, key=lambda value: value.size, default=None)
-    if narrow is None or look.dtypes & {*_WIDE, "double", "f8"} or line.called("double"):
+    if narrow is None or look.dtypes & set(_WIDE) or line.called("double"):
         return None
     widened = any(value.dtype in _WIDE and value.size >= narrow.size for value in look.values())
     # NumPy takes a tuple of Python floats, or one of its own scalars, as float64.
