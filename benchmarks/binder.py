@@ -6,12 +6,10 @@ import subprocess
 import sys
 import tempfile
 import threading
-from contextlib import suppress
-
-import psutil
 
 from benchmarks.report import Report
 from tensor_clinic.display.units import duration, size
+from tensor_clinic.host import family
 from tensor_clinic.host.limits import cpu_quota
 from tools import outputs
 from tools.remote import Server, free_port
@@ -22,10 +20,7 @@ LIMIT = 2_000_000_000
 
 def _watch(pid: int, peaks: list[int], done: threading.Event) -> None:
     while not done.wait(0.25):
-        with suppress(psutil.Error):
-            server = psutil.Process(pid)
-            total = sum(process.memory_info().rss for process in [server, *server.children(recursive=True)])
-            peaks[-1] = max(peaks[-1], total)
+        peaks[-1] = max(peaks[-1], family.resident_bytes(pid))
 
 
 def measure() -> Report:

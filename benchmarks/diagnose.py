@@ -38,7 +38,7 @@ def _seconds(fn: Callable[[], Any]) -> float:
 
 
 def _score(program: Program) -> Score:
-    from tensor_clinic.course.exercises.costs import python_lines
+    from tensor_clinic.course.costs import python_lines
 
     warnings.simplefilter("ignore")
     work = program.prepare()

@@ -7,9 +7,9 @@ import subprocess
 import sys
 import urllib.error
 
-import psutil
 import pytest
 
+from tensor_clinic.host import family
 from tools.remote import Server, free_port
 from tools.sources import ROOT
 
@@ -46,9 +46,7 @@ def lab(tmp_path):
             Server(port, token).wait()
             yield port, token
         finally:
-            for child in psutil.Process(process.pid).children(recursive=True):
-                child.kill()
-            process.kill()
+            family.kill(process)
 
 
 def test_a_learner_runs_a_lesson_and_solves_an_exercise(page, lab):

@@ -6,16 +6,15 @@ import tempfile
 import threading
 import time
 from collections.abc import Mapping
-from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
-import psutil
 from jupyter_client.kernelspec import KernelSpecManager
 from jupyter_client.manager import AsyncKernelManager
 from nbclient import NotebookClient
 from nbclient.exceptions import CellExecutionError, CellTimeoutError, DeadKernelError
 
+from tensor_clinic.host import family
 from tools.outputs import mark
 from tools.sources import NOTEBOOKS
 
@@ -32,11 +31,8 @@ class Run:
 
 def _watch_memory(run: Run, manager: Any, done: threading.Event) -> None:
     while not done.wait(0.2):
-        with suppress(psutil.Error):
-            if pid := getattr(manager.provisioner, "pid", None):
-                kernel = psutil.Process(pid)
-                family = [kernel, *kernel.children(recursive=True)]
-                run.peak_bytes = max(run.peak_bytes, sum(member.memory_info().rss for member in family))
+        if pid := getattr(manager.provisioner, "pid", None):
+            run.peak_bytes = max(run.peak_bytes, family.resident_bytes(pid))
 
 
 def execute(notebook: Any, env: Mapping[str, str] | None = None) -> Run:

@@ -9,16 +9,13 @@ import sys
 import tempfile
 import time
 from collections import Counter
-from contextlib import suppress
 from pathlib import Path
 from typing import Any
 from xml.etree import ElementTree
 
-import psutil
-
 import tensor_clinic as tc
 from tensor_clinic.course import recorded
-from tensor_clinic.host import devices
+from tensor_clinic.host import devices, family
 from tools.gpu_cells import gpu_cells
 from tools.sources import ROOT, Lesson, lessons
 
@@ -37,12 +34,7 @@ def _call(arguments: list[str], deadline: float) -> str:
         except subprocess.TimeoutExpired:
             return "it ran out of time"
         finally:
-            with suppress(psutil.Error):
-                for child in (
-                    psutil.Process(process.pid).children(recursive=True) if process.poll() is None else []
-                ):
-                    child.kill()
-            process.kill()
+            family.kill(process)
 
 
 def run_lesson(lesson: Lesson, scratch: Path, deadline: float, rehearse: bool) -> list[Result]:

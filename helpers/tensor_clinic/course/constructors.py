@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from tensor_clinic.course.exercises.costs import python_bytes
+from tensor_clinic.course.costs import python_bytes
 from tensor_clinic.memory.convert import to_numpy
 from tensor_clinic.memory.kinds import is_torch
 from tensor_clinic.memory.overlap import shares_memory

@@ -7,16 +7,15 @@ import subprocess
 import sys
 import tempfile
 from collections.abc import Callable, Mapping
-from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import cloudpickle
-import psutil
 
 from tensor_clinic.display.progress import progress
 from tensor_clinic.display.views import Note, View
+from tensor_clinic.host import family
 from tensor_clinic.timing.calls import require_callable
 
 _CHILD = Path(__file__).with_name("child.py")
@@ -56,17 +55,6 @@ class Outcome(View):
         return Note("The child process crashed", f"with {how}. This process is unharmed.", "slow")
 
 
-def _kill_family(child: subprocess.Popen[bytes]) -> None:
-    with suppress(psutil.Error):
-        for process in psutil.Process(child.pid).children(recursive=True) if child.poll() is None else []:
-            process.kill()
-    if sys.platform != "win32":
-        with suppress(ProcessLookupError, PermissionError):
-            os.killpg(child.pid, signal.SIGKILL)
-    child.kill()
-    child.wait()
-
-
 def _run(folder: Path, env: dict[str, str], timeout: float) -> tuple[int, bool]:
     # -P keeps this package's own folder off the child's path. The child ends itself when its standard
     # input closes, so it does not outlive a kernel that is killed.
@@ -84,7 +72,7 @@ def _run(folder: Path, env: dict[str, str], timeout: float) -> tuple[int, bool]:
         except subprocess.TimeoutExpired:
             return -1, True
         finally:
-            _kill_family(child)
+            family.kill(child)
 
 
 def isolated(

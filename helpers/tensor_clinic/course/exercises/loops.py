@@ -4,7 +4,7 @@ import functools
 
 import torch
 
-from tensor_clinic.course.exercises.costs import loops
+from tensor_clinic.course.costs import loops
 from tensor_clinic.course.exercises.marking import Cases, Exercise
 
 _PRAISE = "The number of operator calls no longer depends on the number of points."

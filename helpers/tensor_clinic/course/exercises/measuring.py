@@ -4,7 +4,7 @@ import statistics
 
 import numpy as np
 
-from tensor_clinic.course.exercises.costs import allocates
+from tensor_clinic.course.costs import allocates
 from tensor_clinic.course.exercises.marking import Answer, Cases, Exercise
 
 

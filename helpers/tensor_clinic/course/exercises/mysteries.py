@@ -5,7 +5,7 @@ import array
 import numpy as np
 import torch
 
-from tensor_clinic.course.exercises.costs import allocates
+from tensor_clinic.course.costs import allocates
 from tensor_clinic.course.exercises.marking import Answer, Cases, Exercise
 
 

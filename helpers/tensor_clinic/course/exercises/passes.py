@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 import torch
 
-from tensor_clinic.course.exercises.costs import allocates, python_lines
+from tensor_clinic.course.costs import allocates, python_lines
 from tensor_clinic.course.exercises.marking import Answer, Cases, Exercise
 
 

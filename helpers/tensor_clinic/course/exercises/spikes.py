@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import torch
 
-from tensor_clinic.course.exercises.costs import allocates
+from tensor_clinic.course.costs import allocates
 from tensor_clinic.course.exercises.marking import Answer, Cases, Exercise
 
 Arguments = Callable[[int, int], tuple[Any, ...]]
