@@ -84,7 +84,7 @@ def score_group(group: str) -> list[Score]:
 
 def measure() -> Report:
     report, rows = Report(), []
-    groups = {group: score_group(group) for group in ("tuning", "more_tuning", "held_out")}
+    groups = {group: score_group(group) for group in ("tuning", "held_out")}
     for group, scores in groups.items():
         slow, good = (
             [s.right for s in scores if (s.program.cause is None) == is_good] for is_good in (False, True)
@@ -114,7 +114,7 @@ def measure() -> Report:
         )
     report.add(("Run time under `diagnose`", "Median", "Worst", "At most"), rows)
 
-    cases = [score for score in every if score.program.name.startswith("case_")]
+    cases = [score for score in groups["tuning"] if score.program.name.startswith("case_")]
     table = [
         (s.program.name[-1].upper(), *_in_child(_profilers, s.program), s.said, report.judge(s.right))
         for s in cases

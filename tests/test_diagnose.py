@@ -77,6 +77,11 @@ def test_memory_that_was_given_back_is_not_read():
     assert tc.isolated(lambda: tc.diagnose(work).result).value == 1
 
 
+def test_a_lambda_made_before_the_run_is_judged():
+    rows, norms = np.ones((400, 3)), {"l2": lambda row: np.linalg.norm(row)}
+    assert len(tc.diagnose(lambda: list(map(norms["l2"], rows))).result) == 400
+
+
 def test_no_property_of_the_users_is_run():
     class Counted:
         reads = 0

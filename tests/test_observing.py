@@ -23,7 +23,7 @@ def observe(fn):
     with observer.watching():
         fn()
     lines = observer.record().lines
-    return {x.statement.text: x for x in lines if not (x.header and x.header.inner is x)}
+    return {x.statement.text: x for x in lines if not x.is_inner}
 
 
 def test_only_a_repeated_compilation_counts():
@@ -123,6 +123,28 @@ def test_each_turn_of_a_comprehension_or_callback_is_counted():
     assert {name: line.hits for name, line in lines.items()} == dict.fromkeys(lines, 1) and len(lines) == 4
     assert all(abs(line.inner.hits - 5000) <= 1 for line in lines.values())
     assert [value.size for value in lines["listed"].inner.looks[-1].used] == [3]
+
+
+def test_a_hot_loop_is_counted_exactly():
+    values = np.ones(30_000)
+
+    def rarely(value):
+        return value + 1
+
+    def work():
+        total = 0
+        for n, value in enumerate(values):
+            total += value
+            if n % 7000 == 0:
+                total = rarely(total)
+        for value in values: total -= value  # fmt: skip  # noqa: E701
+        doubled = [value * 2 for value in values]
+        return total, doubled
+
+    lines = observe(work)
+    assert [line.hits for line in lines.values()] == [1, 30_001, 30_000, 30_000, 5, 5, 30_001, 1, 1]
+    assert [look.hit for look in lines["total += value"].looks][-3:] == [5461, 10_922, 21_845]
+    assert abs(lines["doubled = [value * 2 for value in values]"].inner.hits - 30_000) <= 1
 
 
 def test_a_function_is_known_under_an_alias():

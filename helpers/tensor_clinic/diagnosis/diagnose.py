@@ -38,7 +38,7 @@ def judge(record: Record, result: Any = None) -> Diagnosis:
                 remaining = [other for other in remaining if other is not line and other not in match.covers]
     left: defaultdict[Line, float] = defaultdict(float)
     for line in remaining:  # a comprehension is shown with its statement
-        left[line.header if line.header and line.header.inner is line else line] += line.cost
+        left[line.header if line.header and line.is_inner else line] += line.cost
     least = max(_UNEXPLAINED_SHARE * total, _LEAST_SECONDS)
     unexplained = [CostlyLine(*place(line, cost)) for line, cost in left.items() if cost >= least]
     stop = record.stopped_at

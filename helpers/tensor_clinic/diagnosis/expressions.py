@@ -26,6 +26,7 @@ _OPERATORS = {
     ast.Mult: operator.mul,
     ast.FloorDiv: operator.floordiv,
 }
+_FUNCTION_TYPES = ("_ArrayFunctionDispatcher", "cython_function_or_method")
 _FACTS = {"shape", "size", "ndim", "dtype", "device", "nbytes", "numel", "dim", "index", "columns"}
 _SAME_MEMORY = {"data", "values", "detach", "cpu", "numpy", "to_numpy", "squeeze", "unsqueeze"}
 _RESHAPED = {"ravel", "reshape", "view", "flat"}
@@ -167,7 +168,7 @@ def name_of(function: Any) -> str:
     kind = type(function)
     if kind is np.ufunc:
         return f"numpy.{function.__name__}"
-    if kind is types.BuiltinFunctionType:
+    if issubclass(kind, types.BuiltinFunctionType):
         owner = function.__self__
         if owner is None and not function.__module__:  # OpenCV's functions do not say where they are from
             return (
@@ -177,6 +178,6 @@ def name_of(function: Any) -> str:
         return f"{module.partition('.')[0].lstrip('_')}.{function.__name__}"
     if kind is types.MethodDescriptorType:
         return f"{function.__objclass__.__module__.partition('.')[0]}.{function.__name__}"
-    if kind is types.FunctionType or issubclass(kind, type) or kind is type(np.concatenate):
+    if issubclass(kind, types.FunctionType | type) or kind.__name__ in _FUNCTION_TYPES:
         return f"{str(function.__module__).partition('.')[0].lstrip('_')}.{function.__name__}"
     return f"{kind.__module__.partition('.')[0]}.{kind.__name__}"

@@ -1,6 +1,7 @@
 """Close looks: what a line works on before it runs, and what it has made afterwards."""
 
 import ast
+import bisect
 import re
 import types
 from contextlib import suppress
@@ -13,6 +14,7 @@ from tensor_clinic.diagnosis.copies import COPIERS, Copies
 from tensor_clinic.diagnosis.expressions import (
     NOTHING,
     Scopes,
+    Seen,
     base_of,
     evaluate,
     look_up,
@@ -21,6 +23,7 @@ from tensor_clinic.diagnosis.expressions import (
     used_by,
 )
 from tensor_clinic.diagnosis.record import Line, Look
+from tensor_clinic.diagnosis.statements import Statement
 from tensor_clinic.diagnosis.values import Value, arrays_in, describe, summed
 
 _SPELLED_DTYPE = re.compile(r"[<>=]?[fiuc]\d+|(u?int|float|complex)\d*|double|half")
@@ -53,23 +56,27 @@ def _function_name(node: ast.expr, scopes: Scopes) -> str:
     return f".{getattr(node, 'attr', '')}" if function is NOTHING else name_of(function)
 
 
+def _read(look: Look, statement: Statement, scopes: Scopes) -> list[Seen]:
+    """Fill in what the statement names and works on, as its variables stand now."""
+    named = [look_up(node, scopes) for node in statement.reads]
+    texts = [node.value for node in statement.nodes if isinstance(node, ast.Constant)]
+    used = [seen for root in statement.roots for seen in used_by(root, scopes)]
+    inputs = _described(named)
+    look.inputs = [value for _, value in inputs]
+    look.used = [value for _, value in (used if statement.roots else inputs)]
+    look.dtypes = {name for obj in named + texts if (name := _dtype_name(obj))}
+    look.operands = [seen[1] for node in statement.arithmetic if (seen := evaluate(node, scopes))]
+    look.functions = {_function_name(node, scopes) for node in statement.functions}
+    return used if statement.roots else inputs
+
+
 def begin(line: Line, frame: types.FrameType, copies: Copies) -> CallTimer:
-    statement, look = line.statement, Look()
-    with (
-        suppress(Exception),
-        scopes_of(frame) as scopes,
-    ):  # what cannot be inspected must not disturb the program
-        named = [look_up(node, scopes) for node in statement.reads]
-        look.inputs = [value for _, value in _described(named)]
-        texts = [node.value for node in statement.nodes if isinstance(node, ast.Constant)]
-        look.dtypes = {name for obj in named + texts if (name := _dtype_name(obj))}
-        look.operands = [seen[1] for node in statement.arithmetic if (seen := evaluate(node, scopes))]
-        look.functions = {_function_name(node, scopes) for node in statement.functions}
-        old = {id(look_up(node, scopes)) for node in statement.results}
-        used = [seen for root in statement.roots for seen in used_by(root, scopes)]
-        for obj, value in used if statement.roots else _described(named):
-            look.used.append(value)
+    statement, look = line.statement, Look(line.hits)
+    # What cannot be inspected must not disturb the program.
+    with suppress(Exception), scopes_of(frame) as scopes:
+        for obj, value in _read(look, statement, scopes):
             copies.meet(look, obj, value, new=False)
+        old = {id(look_up(node, scopes)) for node in statement.results}
         look.replaces_input = any(value.identity in old for value in (*look.inputs, *look.used))
         written = [base_of(node, scopes) for node in statement.mutates]
         look.written = [value for _, value in _described(written)]
@@ -80,12 +87,17 @@ def begin(line: Line, frame: types.FrameType, copies: Copies) -> CallTimer:
 
 def end(line: Line, timer: CallTimer, frame: types.FrameType, returned: Any) -> None:
     statement, look = line.statement, timer.look
-    line.looks.append(look)
+    bisect.insort(line.looks, look, key=lambda other: other.hit)  # in recursion, the first ends last
     with suppress(Exception), scopes_of(frame) as scopes:
+        if line.is_inner:  # a turn begins before the comprehension's variables are set
+            _read(turn := Look(), statement, scopes)
+            if turn.used:
+                look.inputs, look.used, look.operands = turn.inputs, turn.used, turn.operands
         lists = [look_up(node, scopes) for node in statement.appends]
         results = [look_up(node, scopes) for node in statement.results]
         added = [items[-1] for items in lists if type(items) is list and items]
-        for obj, value in _described([returned, *results, *added], holders=True):
+        whole = line.is_inner and frame.f_code.co_name.endswith("comp>")  # that is not this turn's result
+        for obj, value in _described([None if whole else returned, *results, *added], holders=True):
             look.outputs.append(value)
             timer.copies.meet(look, obj, value, new=True)
         timer.copies.notice_writes([])

@@ -5,35 +5,22 @@ function modes would see more, but they turn `torch.compile` off or change resul
 """
 
 import gc
-import os
-import site
 import sys
-import sysconfig
 import types
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
-from pathlib import Path
 from time import perf_counter
 from typing import Any
 
-from tensor_clinic.diagnosis import looks, spans, statements
+from tensor_clinic.diagnosis import coasting, looks, spans
 from tensor_clinic.diagnosis.calls import CallTimer
 from tensor_clinic.diagnosis.copies import Copies
+from tensor_clinic.diagnosis.files import File, is_users
 from tensor_clinic.diagnosis.meters import SLOW, Meter
 from tensor_clinic.diagnosis.record import Line, Record
 
-_LIBRARIES = (sysconfig.get_path("stdlib"), *site.getsitepackages(), str(Path(__file__).parents[1]))
-_TURNS_TO_TIME, _QUICK_TURN = 2000, 2e-6
 _INLINED = sys.version_info >= (3, 12)
 _HOOK_COST = 60e-9  # seconds of each event that pass before the hook can read the clock
-
-
-def _is_users(filename: str) -> bool:
-    if filename.startswith("<"):
-        return filename.startswith(("<ipython-input", "<stdin", "<python-input"))
-    return not filename.startswith(tuple(folder + os.sep for folder in _LIBRARIES)) and not any(
-        part in filename for part in ("site-packages", "dist-packages", "torchinductor")
-    )
 
 
 def _inside_torch_compile() -> bool:
@@ -43,14 +30,14 @@ def _inside_torch_compile() -> bool:
 
 class Observer:
     def __init__(self, own_file: str | None) -> None:
-        self._files: dict[str, dict[int, Line] | None] = {}
-        self._sources: dict[str, statements.Source] = {}
+        self._files: dict[str, File | None] = {}  # None for a library's
         self._own_file = own_file
         self._lines: list[Line] = []
         self._line: Line | None = None  # the line that is running, with its look if it is having one
         self._timer: CallTimer | None = None
         self._callers: list[tuple[Line | None, CallTimer | None]] = []
         self._copies, self._meter, self._compilations = Copies(), Meter(), spans.Compilations()
+        self._coast: coasting.Coast | None = None
         self._stopped_at: Line | None = None
         self._in_span = self._repeat = False
         self._may_profile = sys.getprofile() is None
@@ -77,38 +64,27 @@ class Observer:
                 sys.setprofile(None)
             with suppress(ValueError):
                 gc.callbacks.remove(self._on_collection)
+            self._stop_coasting()
             self._in_span = True  # a generator that is resumed later still has its hook
             self._copies.notice_writes([])
 
     def _on_collection(self, phase: str, info: dict[str, int]) -> None:
         if phase == "start":
             self._gc_began = perf_counter()
-        elif self._line and not self._in_span:
-            self._line.gc_seconds += perf_counter() - self._gc_began
-            self._line.collections += 1
-            self._line.full_collections += info["generation"] == 2
+        elif not self._in_span and (line := (self._coast and self._coast.running()) or self._line):
+            line.gc_seconds += perf_counter() - self._gc_began
+            line.collections += 1
+            line.full_collections += info["generation"] == 2
 
-    def _load(self, frame: types.FrameType) -> dict[int, Line] | None:
+    def _load(self, frame: types.FrameType) -> File | None:
         name = frame.f_code.co_filename
-        if name != self._own_file and not _is_users(name):
+        if name != self._own_file and not is_users(name):
             return None
-        began = perf_counter()
-        self._sources[name] = statements.Source(name, frame.f_globals)
-        if self._sources[name].resizes_in_place():
+        began, file = perf_counter(), File(frame, self._lines)
+        if file.source.resizes_in_place():
             self._copies.hold_no_references()
         self._mark += perf_counter() - began
-        return {}
-
-    def _first_visit(self, frame: types.FrameType) -> Line:
-        name, number = frame.f_code.co_filename, frame.f_lineno or 0
-        lines: Any = self._files[name]
-        start = self._sources[name].start(number)
-        if start not in lines:
-            statement = self._sources[name].statement(frame.f_code, start)
-            line = lines[start] = Line(name, statement, header=lines.get(statement.loop_line))
-            line.inner = Line(name, statement.repeated, header=line) if statement.repeated else None
-            self._lines += [line, line.inner] if line.inner else [line]
-        return lines.setdefault(number, lines[start])
+        return file
 
     def _charge(self, now: float) -> None:
         if line := self._line:
@@ -130,12 +106,13 @@ class Observer:
             return None
         code = frame.f_code
         try:
-            lines = self._files[code.co_filename]
+            file = self._files[code.co_filename]
         except KeyError:
-            lines = self._files[code.co_filename] = self._load(frame)
-        if lines is None:
+            file = self._files[code.co_filename] = self._load(frame)
+        if file is None:
             if code.co_name not in spans.ENTRIES or not spans.is_entry(frame):
                 return None
+            self._stop_coasting()
             self._charge(perf_counter())
             self._in_span, frame.f_trace_lines = True, False
             self._repeat = self._compilations.is_repeat(frame, self._line)
@@ -144,14 +121,19 @@ class Observer:
             self._mark = perf_counter()
             return self._on_span_end
         inner = self._line and self._line.inner
-        if inner and inner.hits > _TURNS_TO_TIME and code.co_name == "<genexpr>":
-            quick = inner.seconds < _QUICK_TURN * inner.hits
-            if quick and lines.get(frame.f_lineno) is self._line:
-                inner.untimed_hits += 1  # a call and a return for each item would cost more than the item
-                frame.f_trace = None
-                return None
+        own = (
+            inner
+            and code.co_name in ("<genexpr>", "<lambda>")
+            and file.lines.get(frame.f_lineno) is self._line
+        )
+        if inner and own and coasting.is_quick(inner):
+            inner.untimed_hits += 1  # a call and a return for each item would cost more than the item
+            frame.f_trace = None
+            return None
         if _inside_torch_compile():
             return None
+        if self._coast:
+            self._stop_coasting()
         self._charge(perf_counter())
         self._callers.append((self._line, self._timer))
         self._line = None
@@ -183,8 +165,8 @@ class Observer:
             looks.end(line, timer, frame, returned)
 
     def _begin_look(self, line: Line, frame: types.FrameType) -> None:
-        line.next_look *= 2
-        line.caller = self._callers[-1][0] if self._callers else None
+        line.next_look = 2 * line.hits + (line.hits + 1) % 2  # odd and even in turn, as work often alternates
+        line.caller = next((x for x, _ in reversed(self._callers) if x is not line), None)
         if line.statement.resizes_in_place:
             # ndarray.resize refuses if a hook holds a reference: any hook in 3.11, and later a profile hook.
             if sys.version_info < (3, 12):
@@ -193,19 +175,34 @@ class Observer:
             return
         self._profile(looks.begin(line, frame, self._copies))
 
+    def _start_coasting(self, line: Line, lines: dict[int, Line], frame: types.FrameType) -> Any:
+        line.next_coast = line.hits + coasting.TIMED_HITS
+        quick = coasting.quick_lines(line, lines) if coasting.is_quick(line) else {}
+        if line not in quick.values():
+            return None
+        self._coast = coasting.Coast(frame, quick, self._on_event)
+        return self._coast.hook()
+
+    def _stop_coasting(self, new_line: bool = False) -> None:
+        if coast := self._coast:
+            self._coast = None
+            coast.end()
+            if not (self._line and self._line.is_inner):  # a comprehension has only the one line
+                self._line = None if new_line else coast.running()
+            self._mark = perf_counter()
+
     def _part_of(self, line: Line, inner: Line, frame: types.FrameType) -> tuple[Line, bool]:
         """Whether the line itself or its repeated part is running, and whether that has just begun."""
-        code, last, line.instruction = frame.f_code, line.instruction, frame.f_lasti
+        code, (number, instruction), line.place = frame.f_code, line.place, (frame.f_lineno, frame.f_lasti)
         if self._line is inner or self._line is line:
-            # From Python 3.12, a comprehension has no frame of its own, and shows only by jumping back.
-            return (
-                (inner, True)
-                if frame.f_lasti <= last and (self._line is inner or _INLINED)
-                else (self._line, False)
-            )
+            # A new turn shows by a jump back. From Python 3.12, a comprehension has no frame of its own.
+            jumped = frame.f_lineno == number or frame.f_lasti <= instruction
+            return (inner, True) if jumped and (self._line is inner or _INLINED) else (self._line, False)
         return (inner if code.co_name[0] == "<" and code.co_argcount else line), True
 
     def _on_event(self, frame: types.FrameType, event: str, argument: Any) -> Any:
+        if self._coast:
+            self._stop_coasting(new_line=event == "line")
         now = perf_counter()
         if self._in_span:
             return None
@@ -214,9 +211,9 @@ class Observer:
         elif self._line:  # the same, inlined for the quick lines of a hot loop
             self._line.seconds += now - self._mark - _HOOK_COST
         if event == "line":
-            lines: Any = self._files[frame.f_code.co_filename]
-            line = lines.get(frame.f_lineno) or self._first_visit(frame)
-            begins = line is not self._line
+            file: Any = self._files[frame.f_code.co_filename]
+            line: Line = file.lines.get(frame.f_lineno) or file.first_visit(frame)
+            begins = line is not self._line or line.one_line_loop
             if line.inner:
                 line, begins = self._part_of(line, line.inner, frame)
             if begins:
@@ -226,12 +223,14 @@ class Observer:
                 line.hits += 1
                 if line.hits >= line.next_look:
                     self._begin_look(line, frame)
+                elif line.hits >= line.next_coast and (hook := self._start_coasting(line, file.lines, frame)):
+                    return hook
         elif event == "return" and self._callers:
             if self._timer:
                 self._end_look(frame, argument, now)
             self._line, timer = self._callers.pop()
             if self._line and self._line.inner and frame.f_code.co_name[0] == "<":
-                self._line.instruction = -1  # that was a place in another frame
+                self._line.place = 0, -1  # that was a place in another frame
             if timer:
                 # What a function returns feeds the line that called it.
                 if (

@@ -24,8 +24,9 @@ class Call:
 
 @dataclass
 class Look:
-    """A close look at one execution of a line: its 1st, 2nd, 4th, 8th and so on."""
+    """A close look at one execution of a line: its 1st, 2nd, 5th, 10th, 21st and so on."""
 
+    hit: int = 1  # which one
     inputs: list[Value] = field(default_factory=list)  # all that it names: `x` for `x[i]`
     used: list[Value] = field(default_factory=list)  # what it works on: one row for `x[i]`
     operands: list[Value] = field(default_factory=list)  # what it does arithmetic on
@@ -47,11 +48,15 @@ class Look:
         passed = (value for call in self.calls for value in (*call.arguments, call.result) if value)
         return [*self.used, *passed, *self.outputs]
 
+    @property
+    def seconds_in_calls(self) -> float:
+        return sum(call.seconds for call in self.calls)
+
     def seconds_of(self, wanted: Callable[[str], bool], computes: bool) -> float:
         """The time in the wanted calls, and in calls that do not show if those are all wanted too."""
         shown = {call.name.rpartition(".")[2] for call in self.calls} | _FREE
         hidden = {name for name in self.functions if name.rpartition(".")[2] not in shown}
-        rest = max(self.seconds - sum(call.seconds for call in self.calls), 0)
+        rest = max(self.seconds - self.seconds_in_calls, 0)
         seconds = sum(call.seconds for call in self.calls if wanted(call.name))
         ours = all(map(wanted, hidden)) and (hidden or (seconds and not computes))
         return seconds + (rest if ours and not any(value.size > 1 for value in self.operands) else 0)
@@ -68,12 +73,14 @@ class Line:
     hits: int = 0
     seconds: float = 0.0  # without the user's own functions that it calls, imports or compiling
     next_look: int = 1
+    next_coast: int = 0
+    one_line_loop: bool = False  # as in `for x in y: total += x`
     looks: list[Look] = field(default_factory=list)
     header: "Line | None" = None  # of the loop or comprehension that repeats it
     caller: "Line | None" = None
     inner: "Line | None" = None  # what its comprehensions and lambdas run, as a line of its own
-    instruction: int = -1  # where it was last seen; going back from there is a new turn
-    untimed_hits: int = 0  # of a quick generator expression, whose time fell to its header
+    place: tuple[int, int] = (0, -1)  # the line number and instruction where it was last seen
+    untimed_hits: int = 0  # of a quick lambda or generator expression, whose time fell to its header
     # The system's counters, read only after slow executions. Faults leave out the first two, as warm-up.
     slow_hits: int = 0
     switches: float = 0
@@ -96,6 +103,10 @@ class Line:
         return self.seconds + self.recompile_seconds
 
     @property
+    def is_inner(self) -> bool:
+        return self.header is not None and self.header.inner is self
+
+    @property
     def is_loop(self) -> bool:
         return self.statement.has(ast.For, ast.While)
 
@@ -108,7 +119,9 @@ class Line:
 
     @property
     def parent(self) -> "Line | None":
-        return self.header or self.caller
+        return (
+            self.header if self.header and self.header.hits else self.caller
+        )  # a lambda may be older than the run
 
     def around(self) -> list["Line"]:
         """The loops and calls that lead to it, innermost first."""
@@ -135,12 +148,11 @@ class Line:
     def outputs(self) -> Iterator[Value]:
         return (value for look in self.looks for value in look.outputs)
 
-    def largest(self, *kinds: str, used: bool = False) -> Value | None:
-        """The largest value of these kinds that it names, or else that it has `used` or passed to a call."""
+    def given(self) -> list[Value]:
+        """What it starts from: the values that it uses, and those of its first calls that are not its result."""
         results = {value.identity for value in self.outputs()} - {value.identity for value in self.used()}
         passed = (v for k in self.looks for call in k.calls[:2] for v in (*call.arguments, call.result) if v)
-        values = (*self.used(), *(v for v in passed if v.identity not in results)) if used else self.inputs()
-        return max((v for v in values if v.kind in kinds), key=lambda v: v.size, default=None)
+        return [*self.used(), *(value for value in passed if value.identity not in results)]
 
     def called(self, *names: str) -> bool:
         return any(name in look.call_counts for look in self.looks for name in names)

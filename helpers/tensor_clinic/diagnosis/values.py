@@ -7,6 +7,7 @@ import gc
 import math
 import mmap
 import types
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from itertools import islice
 from typing import Any
@@ -56,6 +57,10 @@ class Value:
 
     def overlaps(self, other: "Value") -> bool:
         return 0 < self.address < other.address + other.nbytes and other.address < self.address + self.nbytes
+
+
+def largest(values: Iterable[Value], *kinds: str) -> Value | None:
+    return max((value for value in values if value.kind in kinds), key=lambda value: value.size, default=None)
 
 
 def _list(items: Any) -> Value | None:

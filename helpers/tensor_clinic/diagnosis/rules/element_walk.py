@@ -4,7 +4,7 @@ import ast
 
 from tensor_clinic.diagnosis.record import Line, Match, Record
 from tensor_clinic.diagnosis.recurrence import is_recurrence
-from tensor_clinic.diagnosis.values import ARRAYS, BLOCKS, Value
+from tensor_clinic.diagnosis.values import ARRAYS, BLOCKS, Value, largest
 from tensor_clinic.display.units import duration, plural
 
 CAUSE, RANK = "element-walk", 40
@@ -21,8 +21,20 @@ _UNPACKERS = {
     "get_flattened_data",
     "unbind",
     "fromiter",
+    "__iter__",
 }
-_BUILDERS = {"tensor", "as_tensor", "new_tensor", "asarray", "array", "DataFrame", "Series"}
+_BUILDERS = {
+    "tensor",
+    "as_tensor",
+    "new_tensor",
+    "asarray",
+    "array",
+    "DataFrame",
+    "Series",
+    "putdata",
+    "fromlist",
+}
+_FILLERS = {"extend", "update", "putdata", "fromlist"}
 _MOVERS = {"append", "extend", "range", "len", "enumerate", "zip", "ravel", "flatten", "reshape", "view"}
 _CONVERTERS = {"float", "int", "item", "list", "tuple", "as_py", "getpixel", "from_bytes", "pack", "unpack"}
 
@@ -48,14 +60,20 @@ def _unpacks(name: str) -> bool:
 
 def _converts(line: Line) -> bool:
     """Whether its time goes to unpacking and building, and not to some other work."""
-    spreads = line.statement.has(ast.Starred) and line.share_of(lambda name: not _unpacks(name)) < 0.5
+    elsewhere = sum(call.seconds for look in line.looks for call in look.calls if not _unpacks(call.name))
+    spreads = line.statement.has(ast.Starred) and elsewhere < sum(look.seconds for look in line.looks) / 2
     converts = spreads or line.share_of(lambda name: _builds(name) or _unpacks(name)) > 0.5
     return converts and not line.called("decode", "read")
 
 
 def _unpacked_block(line: Line) -> Value | None:
-    block = line.largest(*BLOCKS, used=True) or line.largest(*BLOCKS)
-    listed = line.largest("numbers", "arrays", used=True)
+    # In `samples.extend(block)`, it is the block that is walked.
+    filled = {
+        v.identity for k in line.looks for c in k.calls if _short(c.name) in _FILLERS for v in c.arguments[:1]
+    }
+    given = [value for value in line.given() if value.identity not in filled]
+    block = largest(given, *BLOCKS) or largest(line.inputs(), *BLOCKS)
+    listed = largest(given, "numbers", "arrays")
     if block is None or (listed and listed.size > block.size > 0):
         return None
     names = line.functions()
@@ -78,7 +96,7 @@ def _in_one_call(line: Line, record: Record) -> tuple[Value, list[Line]] | None:
         # A list may be what the program needs, as for JSON. Then making it is a small part of the whole.
         only_lists = any(v.kind == "numbers" for v in line.outputs()) and line.cost < record.cost / 3
         return None if only_lists else (block, [])
-    listed = line.largest("numbers", "arrays", used=True)
+    listed = largest(line.given(), "numbers", "arrays")
     if listed is None or not any(map(_builds, line.functions())):
         return None
     makers = [x for x in record.lines if any(v.identity == listed.identity for v in x.outputs())]
@@ -97,8 +115,8 @@ def _in_a_loop(line: Line) -> Value | None:
     if header is None or line.hits < _MANY or line.is_loop or line.statement.has(ast.AugAssign, ast.Compare):
         return None
     targets = [value for look in line.looks for value in look.written]
-    blocks = (v for x in (line, header) for v in (*x.inputs(), *x.used()) if v.kind in BLOCKS)
-    block = max((v for v in blocks if v not in targets), key=lambda value: value.size, default=None)
+    blocks = (v for x in (line, header) for v in (*x.inputs(), *x.used()))
+    block = largest((value for value in blocks if value not in targets), *BLOCKS)
     if block is None or (header.is_loop and is_recurrence(header.statement.roots[0])):
         return None
     names = line.functions()

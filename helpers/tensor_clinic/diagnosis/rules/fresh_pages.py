@@ -27,32 +27,42 @@ def _inside_a_library(line: Line) -> bool:
     """Whether the new memory is a library's own workspace, which its caller cannot supply."""
     made = (v for look in line.looks for v in look.values() if v.kind in BLOCKS and v not in look.used)
     large = any(value.nbytes >= LARGE for value in (*made, *line.outputs()))
-    in_calls = sum(call.seconds for look in line.looks for call in look.calls)
+    in_calls = sum(look.seconds_in_calls for look in line.looks)
     return not (large or line.statement.computes) and in_calls > sum(look.seconds for look in line.looks) / 2
 
 
-def match(line: Line, record: Record) -> Match | None:
+def _seconds_lost(line: Line) -> float:
+    """What the line would gain from memory that it already had."""
     arrays = [value for value in (*line.inputs(), *line.values()) if value.kind in BLOCKS]
     warm = line.seconds - line.warm_up_seconds
-    if line.faulting_hits < max(3, line.hits / 10) or not arrays or line.faulting_seconds < 0.3 * warm:
-        return None
-    # The system's time catches huge pages, of which each fault is rare and dear.
-    in_system = line.system_seconds > 0.3 * (line.system_seconds + line.user_seconds) > 0
-    counted = line.faults * _fault_seconds() > 0.4 * line.faulting_seconds
-    costly = counted or (in_system and not line.called(*_READS))  # reading is the system's work anyway
-    fresh = max(
-        line.faults * mmap.PAGESIZE / line.faulting_hits,
-        *(v.nbytes for v in line.outputs() if v.kind in BLOCKS),
-        0,
-    )
+    if line.faulting_hits < max(2, line.hits / 10) or not arrays or line.faulting_seconds < 0.3 * warm:
+        return 0
+    made = [value.nbytes for value in line.outputs() if value.kind in BLOCKS]
+    fresh = max([line.faults * mmap.PAGESIZE / line.faulting_hits, *made])
     (first, before), (last, after) = line.resident
     kept = (after - before) / (last - first) > 0.4 * fresh
-    if not costly or kept or line.called(*_NO_OUTPUT_TO_REUSE) or _inside_a_library(line):
+    if kept or line.called(*_NO_OUTPUT_TO_REUSE) or _inside_a_library(line):
+        return 0
+    # The system's time catches huge pages, of which each fault is rare and dear. But reading is its work anyway.
+    in_system = (
+        0 if line.called(*_READS) else line.system_seconds / (line.system_seconds + line.user_seconds or 1)
+    )
+    share = min(max(in_system, line.faults * _fault_seconds() / line.faulting_seconds), 1)
+    return share * (line.faulting_seconds + line.warm_up_seconds) if share > 0.3 else 0
+
+
+def match(line: Line, record: Record) -> Match | None:
+    # Nearly all array code has some faults. Reusing outputs is worth its risks only if they weigh on the whole.
+    if not _seconds_lost(line) or sum(map(_seconds_lost, record.lines)) < 0.25 * record.cost:
         return None
     evidence = (
         f"{line.faulting_hits:,} of {line.hits:,} calls had page faults once warm, "
         f"{line.faults / line.faulting_hits:,.0f} "
         f"each, and took {duration(line.faulting_seconds / line.faulting_hits)}. The memory was not kept."
     )
-    recipe = "cast_into" if len({value.dtype for value in arrays}) > 1 else "blend_into"
+    recipe = (
+        "cast_into"
+        if len({value.dtype for value in line.values() if value.kind in BLOCKS}) > 1
+        else "blend_into"
+    )
     return Match(evidence, recipe, "If you do not keep earlier results, reuse one output.")

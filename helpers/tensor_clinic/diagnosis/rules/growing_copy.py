@@ -4,10 +4,26 @@ import ast
 from itertools import pairwise
 
 from tensor_clinic.diagnosis.record import Line, Look, Match, Record
+from tensor_clinic.diagnosis.values import ARRAYS
 
 CAUSE, RANK = "growing-copy", 30
 _JOINS = {"cat", "concat", "concatenate", "stack", "vstack", "hstack", "array", "asarray", "tensor", "join"}
+_ENLARGERS = {
+    "append",
+    "_append",
+    "insert",
+    "resize",
+    "pad",
+    "union1d",
+    "__setitem__",
+    "__getitem__",
+    "__add__",
+}
 _LEAST_CALLS = 16
+
+
+def _joins(name: str) -> bool:
+    return name.split(".")[-1] in _JOINS | _ENLARGERS or name.endswith("stack")
 
 
 def _rebuilt(line: Line, look: Look) -> int:
@@ -32,12 +48,24 @@ def _grows(line: Line, sizes: list[int]) -> bool:
     return doubles.endswith("yyy") or "yyyy" in doubles or steadily  # it may start afresh, as in each epoch
 
 
+def _other_work(line: Line, size: int) -> bool:
+    """Whether its time goes to making the new part, as in `np.append(history, solve(matrix))`."""
+    look = line.looks[-1]
+    copying = sum(call.seconds for call in look.calls if _joins(call.name))
+    carriers = [call for call in look.calls if call.result and call.result.size >= size]  # under any name
+    elsewhere = sum(call.seconds for call in look.calls if not _joins(call.name) and call not in carriers)
+    larger = any(value.size > size and value.kind in ARRAYS for value in look.used)
+    return elsewhere > look.seconds / 2 or (larger and copying < look.seconds / 2)
+
+
 def match(line: Line, record: Record) -> Match | None:
     if line.hits < _LEAST_CALLS or not _grows(line, sizes := [_rebuilt(line, look) for look in line.looks]):
         return None
+    if _other_work(line, max(sizes)):
+        return None
     evidence = (
         f"Its result is built anew on each of {line.hits:,} calls, and had grown to {max(sizes):,} elements "
-        f"by call {2 ** sizes.index(max(sizes)):,}."
+        f"by call {line.looks[sizes.index(max(sizes))].hit:,}."
     )
     recipe = "join_once" if any(value.kind == "torch" for value in line.values()) else "fill_rows"
     return Match(evidence, recipe, "This applies if the loop does not need the whole result on every turn.")

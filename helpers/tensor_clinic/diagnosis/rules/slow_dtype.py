@@ -6,7 +6,7 @@ from tensor_clinic.diagnosis.record import Line, Look, Match, Record
 from tensor_clinic.diagnosis.values import ARRAYS, Value
 
 CAUSE, RANK = "slow-dtype", 50
-_LARGE = 10_000  # elements
+_LARGE = 4000  # elements
 _CASTS = ("astype", "to", "float", "asarray", "array", "to_numpy", "tolist", "copy", "clone")
 _NUMERIC = (*ARRAYS, "table", "holder")
 _WIDE = ("float64", "complex128")
@@ -77,7 +77,7 @@ def match(line: Line, record: Record) -> Match | None:
     if value := _emulated(line):
         evidence = f"It computes on {value.size:,} {value.dtype} values, for which this library has no fast code here."
         return Match(evidence, "compute_in_float32", "This applies if float32 is exact enough.")
-    if line.looks and (value := _promoted(line, line.looks[-1], record)):
+    if value := next(filter(None, (_promoted(line, look, record) for look in line.looks[-2:])), None):
         after = [other for other in record.lines if other is not line and _wide(other, value.size)]
         evidence = (
             f"{value.size:,} {value.dtype} values become float64 here, which doubles the bytes of float32."

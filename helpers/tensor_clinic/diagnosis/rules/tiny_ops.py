@@ -1,9 +1,11 @@
 """A loop makes very many small array operations, and its turns do not depend on each other."""
 
+import ast
+
 from tensor_clinic.diagnosis.calls import MOST_CALLS
 from tensor_clinic.diagnosis.record import Line, Match, Record
 from tensor_clinic.diagnosis.recurrence import is_recurrence, keeps_state
-from tensor_clinic.diagnosis.values import ARRAYS
+from tensor_clinic.diagnosis.values import ARRAYS, largest
 from tensor_clinic.display.units import duration
 
 CAUSE, RANK = "tiny-ops", 90
@@ -24,13 +26,16 @@ def _tiny(line: Line) -> bool:
     sizes = [
         v.size for v in values if v.kind in (*ARRAYS, "scalar") or (v.kind == "table" and v in look.outputs)
     ]
-    known = sizes or line.largest("table") or (line.is_loop and line.called(*_LOOPERS))
+    known = sizes or largest(line.inputs(), "table") or (line.is_loop and line.called(*_LOOPERS))
     return each < _QUICK / 6 or (max(sizes, default=0) < _SMALL and each < (_DEAR_CALL if known else _QUICK))
 
 
 def _on_arrays(line: Line) -> bool:
-    libraries = any(name.startswith(("numpy.", "torch.", "scipy.")) for name in line.functions())
-    return libraries or any(value.kind in _DATA for value in (*line.inputs(), *line.values()))
+    nested = line.statement.has(ast.comprehension) and line.is_inner  # then most turns are the innermost's
+    looks = line.looks[-1:] if nested else line.looks
+    names = [call.name for look in looks for call in look.calls] if nested else line.functions()
+    libraries = any(name.startswith(("numpy.", "torch.", "scipy.")) for name in names)
+    return libraries or any(value.kind in _DATA for look in looks for value in (*look.inputs, *look.values()))
 
 
 def _library_loop(line: Line) -> int:
@@ -44,19 +49,23 @@ def _library_loop(line: Line) -> int:
 
 def _independent_loop(line: Line) -> Line | None:
     """The nearest line that repeats this one often, in turns that could be done at once."""
-    least, inner = _BATCH, line
-    for outer in [line] * line.is_loop + line.around():
+    least, together, inner, loops = _BATCH, 1.0, line, []
+    for outer in (chain := [line] * line.is_loop + line.around()):
         if outer.is_loop:
             turns = outer.hits / (outer.parent.hits if outer.parent else 1)
             ordered = is_recurrence(outer.statement.roots[0])
+            loops += [outer] * (not ordered)
         else:  # a comprehension, or a library that calls back. A solver needs each answer for its next call.
             turns = 1 if inner.is_loop else inner.hits / outer.hits
             solver = any(name.startswith("scipy.") for name in outer.functions())
             ordered = turns > 2 and solver and not outer.called(*_LOOPERS)
-        if turns >= least and not ordered:
+        least, together, inner = (
+            (_BATCH_OF_RECURRENCES, 1, outer) if ordered else (least, together * turns, outer)
+        )
+        if together >= least:
             return outer
-        least, inner = _BATCH_OF_RECURRENCES if ordered else least, outer
-    return None
+    recursive = chain and chain[-1].parent is not None  # the branches of a tree do not depend on each other
+    return loops[0] if recursive and loops else None
 
 
 def match(line: Line, record: Record) -> Match | None:

@@ -1,4 +1,4 @@
-"""The programs that the rules were developed on. The first five are the forum's cases."""
+"""Each cause in its plainest forms. The first five programs are the forum's cases."""
 
 import array
 import ctypes
@@ -112,6 +112,18 @@ def scalar_indexing() -> Work:
         total = 0.0
         for i in range(len(values)):
             total += values[i].item()  # slow: tiny-ops
+        return total
+
+    return work
+
+
+def sum_of_scalars() -> Work:
+    values = RNG.random(1_000_000)
+
+    def work() -> float:
+        total = 0.0
+        for value in values:  # slow: tiny-ops
+            total += value  # slow: tiny-ops
         return total
 
     return work

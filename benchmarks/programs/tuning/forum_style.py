@@ -1,4 +1,4 @@
-"""More programs that the rules were developed on, in the varied styles of forum posts.
+"""Programs in the varied styles of forum posts.
 
 The slow ones come first, grouped by cause. Each good one after them is a near miss of some cause.
 """

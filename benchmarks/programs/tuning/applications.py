@@ -1,4 +1,4 @@
-"""Programs written without sight of the rules, and scored apart from those the rules were developed on.
+"""Parts of applications, with the cause inside classes, containers and other libraries.
 
 The slow ones come first, grouped by cause. Each good one after them is a near miss of some cause.
 Some are held to one thread, so that a busy machine does not add contention as a second cause.

@@ -1,0 +1,1 @@
+"""The programs that the rules were developed on."""
