@@ -48,7 +48,7 @@ def _seconds_lost(line: Line) -> float:
         0 if line.called(*_READS) else line.system_seconds / (line.system_seconds + line.user_seconds or 1)
     )
     share = min(max(in_system, line.faults * _fault_seconds() / line.faulting_seconds), 1)
-    return share * (line.faulting_seconds + line.warm_up_seconds) if share > 0.3 else 0
+    return share * (line.faulting_seconds + line.warm_up_seconds) if share > 0.2 else 0
 
 
 def match(line: Line, record: Record) -> Match | None:
