@@ -121,13 +121,13 @@ def fare_column_batches() -> Work:
 
 def spectrogram_collate() -> Work:
     rng = _rng()
-    clips = [{"mel": rng.random((80, 400), dtype=np.float32), "label": i % 4} for i in range(128)]
+    clips: Any = [{"mel": rng.random((80, 400), dtype=np.float32), "label": i % 4} for i in range(128)]
 
     def collate(items: list[Any]) -> Any:
         columns = {key: [item[key] for item in items] for key in items[0]}
         return {key: torch.as_tensor(column) for key, column in columns.items()}  # slow: element-walk
 
-    loader = torch.utils.data.DataLoader(clips, batch_size=32, collate_fn=collate)
+    loader: Any = torch.utils.data.DataLoader(clips, batch_size=32, collate_fn=collate)
     return lambda: [batch["mel"].mean() for batch in loader]
 
 

@@ -7,7 +7,8 @@ from time import perf_counter
 from typing import Any
 
 from tensor_clinic.diagnosis.copies import COPIERS, Copies
-from tensor_clinic.diagnosis.expressions import name_of, scopes_of
+from tensor_clinic.diagnosis.expressions import scopes_of
+from tensor_clinic.diagnosis.names import name_of
 from tensor_clinic.diagnosis.record import Call, Look
 from tensor_clinic.diagnosis.values import Value, describe, summed
 

@@ -11,23 +11,12 @@ from typing import Any
 
 import numpy as np
 
+from tensor_clinic.diagnosis.names import names
 from tensor_clinic.diagnosis.record import Look
 from tensor_clinic.diagnosis.values import Value, arrays_in, describe
 
 LARGE = 100_000  # bytes
-COPIERS = {
-    "tensor",
-    "new_tensor",
-    "clone",
-    "copy",
-    "deepcopy",
-    "array",
-    "astype",
-    "flatten",
-    "tobytes",
-    "numpy",
-    "copyfrom",
-}
+COPIERS = names("tensor new_tensor clone copy deepcopy array astype flatten tobytes numpy copyfrom")
 _PROBES = 128  # values read from an array to recognise it, or a change to it
 _C: Any = None if sys.platform == "win32" else ctypes.CDLL(None)
 _MS_ASYNC = 1  # with this, msync only checks the range

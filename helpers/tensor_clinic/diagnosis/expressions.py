@@ -26,7 +26,6 @@ _OPERATORS = {
     ast.Mult: operator.mul,
     ast.FloorDiv: operator.floordiv,
 }
-_FUNCTION_TYPES = ("_ArrayFunctionDispatcher", "cython_function_or_method")
 _FACTS = {"shape", "size", "ndim", "dtype", "device", "nbytes", "numel", "dim", "index", "columns"}
 _SAME_MEMORY = {"data", "values", "detach", "cpu", "numpy", "to_numpy", "squeeze", "unsqueeze"}
 _RESHAPED = {"ravel", "reshape", "view", "flat"}
@@ -161,23 +160,3 @@ def used_by(node: ast.AST, scopes: Scopes) -> Iterator[Seen]:
         parts = own_children(node)
     for part in parts:
         yield from used_by(part, scopes)
-
-
-def name_of(function: Any) -> str:
-    """A callable's package and name, such as `numpy.exp`, under whatever alias it is called."""
-    kind = type(function)
-    if kind is np.ufunc:
-        return f"numpy.{function.__name__}"
-    if issubclass(kind, types.BuiltinFunctionType):
-        owner = function.__self__
-        if owner is None and not function.__module__:  # OpenCV's functions do not say where they are from
-            return (
-                f"{'cv2' if hasattr(sys.modules.get('cv2'), function.__name__) else ''}.{function.__name__}"
-            )
-        module = function.__module__ or (owner if issubclass(type(owner), type) else type(owner)).__module__
-        return f"{module.partition('.')[0].lstrip('_')}.{function.__name__}"
-    if kind is types.MethodDescriptorType:
-        return f"{function.__objclass__.__module__.partition('.')[0]}.{function.__name__}"
-    if issubclass(kind, types.FunctionType | type) or kind.__name__ in _FUNCTION_TYPES:
-        return f"{str(function.__module__).partition('.')[0].lstrip('_')}.{function.__name__}"
-    return f"{kind.__module__.partition('.')[0]}.{kind.__name__}"

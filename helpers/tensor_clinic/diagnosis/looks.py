@@ -18,10 +18,10 @@ from tensor_clinic.diagnosis.expressions import (
     base_of,
     evaluate,
     look_up,
-    name_of,
     scopes_of,
     used_by,
 )
+from tensor_clinic.diagnosis.names import name_of
 from tensor_clinic.diagnosis.record import Line, Look
 from tensor_clinic.diagnosis.statements import Statement
 from tensor_clinic.diagnosis.values import Value, arrays_in, describe, summed

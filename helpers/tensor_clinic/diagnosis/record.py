@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 
+from tensor_clinic.diagnosis.names import short
 from tensor_clinic.diagnosis.statements import Statement
 from tensor_clinic.diagnosis.values import Value
 
@@ -54,8 +55,8 @@ class Look:
 
     def seconds_of(self, wanted: Callable[[str], bool], computes: bool) -> float:
         """The time in the wanted calls, and in calls that do not show if those are all wanted too."""
-        shown = {call.name.rpartition(".")[2] for call in self.calls} | _FREE
-        hidden = {name for name in self.functions if name.rpartition(".")[2] not in shown}
+        shown = {short(call.name) for call in self.calls} | _FREE
+        hidden = {name for name in self.functions if short(name) not in shown}
         rest = max(self.seconds - self.seconds_in_calls, 0)
         seconds = sum(call.seconds for call in self.calls if wanted(call.name))
         ours = all(map(wanted, hidden)) and (hidden or (seconds and not computes))
@@ -119,9 +120,8 @@ class Line:
 
     @property
     def parent(self) -> "Line | None":
-        return (
-            self.header if self.header and self.header.hits else self.caller
-        )  # a lambda may be older than the run
+        """A lambda may have been made before the run, so that its header never ran."""
+        return self.header if self.header and self.header.hits else self.caller
 
     def around(self) -> list["Line"]:
         """The loops and calls that lead to it, innermost first."""

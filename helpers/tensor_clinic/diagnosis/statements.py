@@ -11,20 +11,12 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any
 
-_ONLY_READ = {"append", "add", "extend", "write", "send", "imshow", "copy_", "add_", "sub_", "mul_"}
+from tensor_clinic.diagnosis.names import names
+
+_ONLY_READ = names("append add extend write send imshow copy_ add_ sub_ mul_")
 _RESIZE = re.compile(r"\s*(?!cv2?\.)[\w.]+\.resize\(")
 _MUTATORS = {"sort", "fill", "partition", "put", "resize", "setfield"}
-_FIRST_ARGUMENT_WRITTEN = {
-    "copyto",
-    "put",
-    "putmask",
-    "place",
-    "shuffle",
-    "fill_diagonal",
-    "readinto",
-    "read",
-    "at",
-}
+_FIRST_ARGUMENT_WRITTEN = names("copyto put putmask place shuffle fill_diagonal readinto read at")
 
 
 @dataclass

@@ -3,29 +3,20 @@
 import ast
 
 from tensor_clinic.diagnosis.copies import COPIERS, LARGE, layout
+from tensor_clinic.diagnosis.names import names, short
 from tensor_clinic.diagnosis.record import Line, Look, Match, Record
 from tensor_clinic.diagnosis.values import BLOCKS, Value
 from tensor_clinic.display.units import plural, size
 
 CAUSE, RANK = "avoidable-copy", 70
 # These may also cast or rearrange, so the result has to show that they did not.
-_MAY_COPY = {
-    "to",
-    "asarray",
-    "ascontiguousarray",
-    "contiguous",
-    "concatenate",
-    "cat",
-    "stack",
-    "to_numpy",
-    "require",
-}
+_MAY_COPY = names("to asarray ascontiguousarray contiguous concatenate cat stack to_numpy require")
 _COPYING_CLASSES = {"bytes", "bytearray", "DataFrame", "Series", "Tensor", "FloatTensor"}
 
 
 def _copying_share(line: Line) -> float:
-    names = COPIERS | _MAY_COPY | _COPYING_CLASSES
-    share = max(line.share_in(names), line.share_of(lambda name: name.split(".")[-1] in names))
+    copiers = COPIERS | _MAY_COPY | _COPYING_CLASSES
+    share = max(line.share_in(copiers), line.share_of(lambda name: short(name) in copiers))
     by_index = line.statement.has(ast.Subscript) and not line.statement.computes  # as a slice of bytes is
     return max(share, by_index * (1 - line.share_of(bool)))
 
@@ -33,7 +24,7 @@ def _copying_share(line: Line) -> float:
 def _unseen_copy(line: Line, look: Look) -> Value | None:
     """The copy may be used up within the line, as in `x.copy()[0]`."""
     call = max(look.calls, key=lambda call: call.seconds, default=None)
-    if call is None or call.name.split(".")[-1] not in COPIERS or line.share_in(COPIERS) < 0.5:
+    if call is None or short(call.name) not in COPIERS or line.share_in(COPIERS) < 0.5:
         return None
     given = [value for value in call.arguments or look.used if value.kind in (*BLOCKS, "holder")]
     source = max(given, key=lambda value: value.nbytes, default=None)

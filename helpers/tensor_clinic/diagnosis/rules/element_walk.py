@@ -2,6 +2,7 @@
 
 import ast
 
+from tensor_clinic.diagnosis.names import names, package, short
 from tensor_clinic.diagnosis.record import Line, Match, Record
 from tensor_clinic.diagnosis.recurrence import is_recurrence
 from tensor_clinic.diagnosis.values import ARRAYS, BLOCKS, Value, largest
@@ -12,50 +13,30 @@ _MANY, _PER_VALUE = 500, 8e-9  # seconds; the least that making a Python object 
 
 # These take any iterable, and know nothing of buffers.
 _PYTHON = ("builtins", "array", "collections", "statistics", "struct", "math", "heapq", "random", "itertools")
-_UNPACKERS = {
-    "tolist",
-    "to_list",
-    "to_pylist",
-    "to_dict",
-    "getdata",
-    "get_flattened_data",
-    "unbind",
-    "fromiter",
-    "__iter__",
-}
-_BUILDERS = {
-    "tensor",
-    "as_tensor",
-    "new_tensor",
-    "asarray",
-    "array",
-    "DataFrame",
-    "Series",
-    "putdata",
-    "fromlist",
-}
+_ITERATORS = names(
+    "list tuple set frozenset dict bytes bytearray sum min max sorted any all map filter zip",
+    "enumerate reversed iter join extend update",
+)
+_PARSERS = {"decode", "read", "split", "splitlines", "strip"}  # text has no numbers to share
+_UNPACKERS = names("tolist to_list to_pylist to_dict getdata get_flattened_data unbind fromiter __iter__")
+_BUILDERS = names("tensor as_tensor new_tensor asarray array DataFrame Series putdata fromlist")
 _FILLERS = {"extend", "update", "putdata", "fromlist"}
-_MOVERS = {"append", "extend", "range", "len", "enumerate", "zip", "ravel", "flatten", "reshape", "view"}
-_CONVERTERS = {"float", "int", "item", "list", "tuple", "as_py", "getpixel", "from_bytes", "pack", "unpack"}
-
-
-def _short(name: str) -> str:
-    return name.rpartition(".")[2]
+_MOVERS = names("append extend range len enumerate zip ravel flatten reshape view")
+_CONVERTERS = names("float int item list tuple as_py getpixel from_bytes pack unpack")
 
 
 def _builds(name: str) -> bool:
-    return _short(name) in _BUILDERS or (name.startswith("torch.") and name.endswith(("Tensor", "Storage")))
+    return short(name) in _BUILDERS or (name.startswith("torch.") and name.endswith(("Tensor", "Storage")))
+
+
+def _by_torch(line: Line) -> bool:
+    return any(package(name) == "torch" and _builds(name) for name in line.functions())
 
 
 def _unpacks(name: str) -> bool:
-    python = name.partition(".")[0] in _PYTHON and _short(name) not in (
-        "append",
-        "len",
-        "range",
-        "float",
-        "int",
-    )
-    return python or _short(name) in _UNPACKERS
+    if package(name) == "builtins":
+        return short(name) in _ITERATORS
+    return (package(name) in _PYTHON and short(name) != "append") or short(name) in _UNPACKERS
 
 
 def _converts(line: Line) -> bool:
@@ -63,24 +44,23 @@ def _converts(line: Line) -> bool:
     elsewhere = sum(call.seconds for look in line.looks for call in look.calls if not _unpacks(call.name))
     spreads = line.statement.has(ast.Starred) and elsewhere < sum(look.seconds for look in line.looks) / 2
     converts = spreads or line.share_of(lambda name: _builds(name) or _unpacks(name)) > 0.5
-    return converts and not line.called("decode", "read")
+    return converts and not line.called(*_PARSERS)
 
 
 def _unpacked_block(line: Line) -> Value | None:
     # In `samples.extend(block)`, it is the block that is walked.
     filled = {
-        v.identity for k in line.looks for c in k.calls if _short(c.name) in _FILLERS for v in c.arguments[:1]
+        v.identity for k in line.looks for c in k.calls if short(c.name) in _FILLERS for v in c.arguments[:1]
     }
     given = [value for value in line.given() if value.identity not in filled]
     block = largest(given, *BLOCKS) or largest(line.inputs(), *BLOCKS)
     listed = largest(given, "numbers", "arrays")
     if block is None or (listed and listed.size > block.size > 0):
         return None
-    names = line.functions()
-    by_torch = any(name.startswith("torch.") and _builds(name) for name in names)
-    needs_walk = block.kind == "buffer" or (block.kind == "table" and by_torch)
-    unpacks = any(map(_unpacks, names)) or line.statement.has(ast.Starred)
-    return block if unpacks or (needs_walk and any(map(_builds, names))) else None
+    called = line.functions()
+    needs_walk = block.kind == "buffer" or (block.kind == "table" and _by_torch(line))
+    unpacks = any(map(_unpacks, called)) or line.statement.has(ast.Starred)
+    return block if unpacks or (needs_walk and any(map(_builds, called))) else None
 
 
 def _in_one_call(line: Line, record: Record) -> tuple[Value, list[Line]] | None:
@@ -104,8 +84,7 @@ def _in_one_call(line: Line, record: Record) -> tuple[Value, list[Line]] | None:
     unpackers = [x for x in makers if _unpacked_block(x) and _converts(x)]
     unchanged = line.hits >= 4 and all(listed in look.used for look in line.looks)
     again = listed.kind == "numbers" and unchanged and all(x.hits < line.hits for x in makers)
-    by_torch = any(name.startswith("torch.") and _builds(name) for name in line.functions())
-    in_rows = listed.kind == "arrays" and by_torch and listed.size >= 2 * listed.rows
+    in_rows = listed.kind == "arrays" and _by_torch(line) and listed.size >= 2 * listed.rows
     return (listed, unpackers) if unpackers or again or in_rows else None
 
 
@@ -119,15 +98,14 @@ def _in_a_loop(line: Line) -> Value | None:
     block = largest((value for value in blocks if value not in targets), *BLOCKS)
     if block is None or (header.is_loop and is_recurrence(header.statement.roots[0])):
         return None
-    names = line.functions()
+    called = line.functions()
     if block.kind == "buffer":
-        decodes = all(
-            _builds(name) or name.partition(".")[0] in (*_PYTHON, "PIL", "pyarrow", "") for name in names
-        )
-        return block if decodes and line.hits * 64 >= block.size else None
-    plain = all(_builds(name) or _short(name) in _MOVERS | _CONVERTERS for name in names)
-    around = names | (set() if header.is_loop else header.functions())
-    converts = any(_builds(name) or _short(name) in _CONVERTERS for name in around)
+        decodes = all(_builds(name) or package(name) in (*_PYTHON, "PIL", "pyarrow", "") for name in called)
+        parses = line.called(*_PARSERS - {"read"}) or header.called(*_PARSERS - {"read"})
+        return block if decodes and not parses and line.hits * 64 >= block.size else None
+    plain = all(_builds(name) or short(name) in _MOVERS | _CONVERTERS for name in called)
+    around = called | (set() if header.is_loop else header.functions())
+    converts = any(_builds(name) or short(name) in _CONVERTERS for name in around)
     converts = converts or any(target.kind != block.kind for target in targets)
     return (
         block if plain and converts and not line.statement.computes and line.hits * 8 >= block.size else None

@@ -3,27 +3,18 @@
 import ast
 from itertools import pairwise
 
+from tensor_clinic.diagnosis.names import names, short
 from tensor_clinic.diagnosis.record import Line, Look, Match, Record
 from tensor_clinic.diagnosis.values import ARRAYS
 
 CAUSE, RANK = "growing-copy", 30
-_JOINS = {"cat", "concat", "concatenate", "stack", "vstack", "hstack", "array", "asarray", "tensor", "join"}
-_ENLARGERS = {
-    "append",
-    "_append",
-    "insert",
-    "resize",
-    "pad",
-    "union1d",
-    "__setitem__",
-    "__getitem__",
-    "__add__",
-}
+_JOINS = names("cat concat concatenate stack vstack hstack array asarray tensor join")
+_ENLARGERS = names("append _append insert resize pad union1d __setitem__ __getitem__ __add__")
 _LEAST_CALLS = 16
 
 
 def _joins(name: str) -> bool:
-    return name.split(".")[-1] in _JOINS | _ENLARGERS or name.endswith("stack")
+    return short(name) in _JOINS | _ENLARGERS or name.endswith("stack")
 
 
 def _rebuilt(line: Line, look: Look) -> int:
@@ -33,7 +24,7 @@ def _rebuilt(line: Line, look: Look) -> int:
     made = max((value.size for value in look.outputs if value.identity not in old), default=0)
     if look.replaces_input and any(made / 2 <= value.size < made for value in given):
         return made
-    if line.share_of(lambda name: name.split(".")[-1] in _JOINS) > 0.5:
+    if line.share_of(lambda name: short(name) in _JOINS) > 0.5:
         return max((value.size for value in look.used), default=0)
     enlarged = [value.size for value in look.written if value.kind == "table"]  # as by `table.loc[n] = row`
     moves = not line.functions() and not line.statement.computes and line.statement.has(ast.Slice)
