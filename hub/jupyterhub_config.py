@@ -29,9 +29,10 @@ c.Authenticator.allow_all = True  # of those that the roster accepts
 c.JupyterHub.spawner_class = "systemd"
 c.Spawner.cpu_limit = 1.0
 c.Spawner.mem_limit = 2_000_000_000
+c.SystemdSpawner.unit_extra_properties = {"MemorySwapMax": "0"}  # or the excess would go to swap
 c.SystemdSpawner.dynamic_users = True  # an account and a home for each learner, made on demand
 
 c.Spawner.cmd = [str(HERE / "start-learner")]
 c.Spawner.default_url = "/lab/tree/00_start_here.ipynb"
 c.Spawner.environment = {"PATH": os.pathsep.join([str(Path(sys.executable).parent), "/usr/bin", "/bin"])}
-c.Spawner.http_timeout = 120  # a whole room logs in at once
+c.Spawner.start_timeout = c.Spawner.http_timeout = 120  # a whole room logs in at once

@@ -1,4 +1,4 @@
-"""Rehearse a room on loopback: four learners log in and run lessons at once.
+"""Rehearse a room on loopback: four learners log in, one tries the limits, and all run lessons at once.
 
     python -m hub.rehearse [NN ...] [--without-systemd]
 
@@ -13,11 +13,12 @@ import subprocess
 import sys
 import tempfile
 from concurrent.futures import ThreadPoolExecutor
+from itertools import repeat
 from pathlib import Path
 
 import requests
 
-from hub import roster
+from hub import limits, roster
 from tools import outputs
 from tools.remote import Server, free_port
 from tools.sources import ROOT, Lesson, lessons
@@ -51,12 +52,17 @@ def log_in(port: int, name: str, password: str) -> bool:
         return browser.post(page, form, allow_redirects=False, timeout=60).status_code == 302
 
 
-def attend(port: int, token: str, name: str, chosen: list[Lesson]) -> bool:
-    hub, fine = Server(port, token, "/hub"), True
+def start_server(port: int, token: str, name: str) -> Server:
+    hub = Server(port, token, "/hub")
     hub.ask(f"api/users/{name}/server", {})
     hub.wait(f"api/users/{name}", until=lambda user: user["server"])
+    return Server(port, token, f"/user/{name}")
+
+
+def attend(server: Server, name: str, chosen: list[Lesson]) -> bool:
+    fine = True
     for lesson in chosen:
-        run = Server(port, token, f"/user/{name}").run(lesson)
+        run = server.run(lesson)
         claims = outputs.marked(run.notebook, "claim")
         noisy = sum(claim["noisy"] for claim in claims)
         wrong = [claim["statement"] for claim in claims if not claim["holds"] and not claim["noisy"]]
@@ -88,15 +94,17 @@ def main() -> int:
         env = os.environ | {"PATH": os.pathsep.join([str(Path(sys.executable).parent), os.environ["PATH"]])}
         with subprocess.Popen([sys.executable, "-m", "jupyterhub", "--log-level=WARN"], env=env) as hub:
             try:
-                Server(ports[0], token, "/hub").wait("api/")
+                for port in ports[1::-1]:  # the hub first, or the proxy would log every early try
+                    Server(port, token, "/hub").wait("api/")
                 if log_in(ports[0], LEARNERS[0], passwords[LEARNERS[1]]):
                     raise SystemExit("One learner's password let another in.")
                 if not all(log_in(ports[0], name, password) for name, password in passwords.items()):
                     raise SystemExit("A learner could not log in.")
                 with ThreadPoolExecutor(len(LEARNERS)) as room:
-                    return int(
-                        not all(list(room.map(lambda name: attend(ports[0], token, name, chosen), LEARNERS)))
-                    )
+                    servers = list(room.map(lambda name: start_server(ports[0], token, name), LEARNERS))
+                    held = limits.hold(servers[0]) or options.without_systemd
+                    finished = list(room.map(attend, servers, LEARNERS, repeat(chosen)))
+                return int(not (held and all(finished)))
             finally:
                 hub.terminate()
 

@@ -6,6 +6,7 @@ import time
 import urllib.request
 import uuid
 from collections.abc import Callable
+from contextlib import closing
 from typing import Any
 
 import nbformat
@@ -42,22 +43,33 @@ class Server:
             time.sleep(0.5)
         raise TimeoutError(f"the server did not answer {path}")
 
+    def _new_kernel(self) -> closing[Any]:
+        url = f"ws://{self.address}/api/kernels/{self.ask('api/kernels', {})['id']}/channels"
+        return closing(
+            websocket.create_connection(url, 600, header=self.headers, http_no_proxy=["127.0.0.1"])
+        )
+
+    def printed_by(self, code: str) -> str:
+        with self._new_kernel() as link:
+            outputs = _execute(link, code)
+        if error := _error(outputs):
+            raise RuntimeError(f"the code failed in the kernel: {error}")
+        return "".join(output.text for output in outputs if output.get("name") == "stdout")
+
     def run(self, lesson: Lesson) -> Run:
         """Run every cell in a new kernel, and leave that kernel running."""
         run, start = Run(notebooks.build(lesson)), time.perf_counter()
-        url = f"ws://{self.address}/api/kernels/{self.ask('api/kernels', {})['id']}/channels"
-        link = websocket.create_connection(url, header=self.headers, timeout=600, http_no_proxy=["127.0.0.1"])
-        try:
+        with self._new_kernel() as link:
             for cell in run.notebook.cells:
                 if cell.cell_type == "code" and not run.error:
                     cell.outputs = _execute(link, cell.source)
-                    run.error = next(
-                        (o.evalue or o.ename for o in cell.outputs if o.output_type == "error"), None
-                    )
-        finally:
-            link.close()
+                    run.error = _error(cell.outputs)
         run.seconds = time.perf_counter() - start
         return run
+
+
+def _error(outputs: list[Any]) -> str | None:
+    return next((o.evalue or o.ename for o in outputs if o.output_type == "error"), None)
 
 
 def _execute(link: Any, code: str) -> list[Any]:
