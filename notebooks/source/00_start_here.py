@@ -1,7 +1,7 @@
 # %% [markdown]
 # # 00 · Start here
 #
-# One line of tensor code can be a hundred thousand times slower than another line that gives the same answer. This course takes real reports from the PyTorch and TVM forums, makes each problem happen on your machine, proves its cause, and fixes it.
+# One line of tensor code can be a hundred thousand times slower than another line that gives the same answer. This course takes real reports from the forums of PyTorch and of TVM, a compiler for tensor code, makes each problem happen on your machine, proves its cause, and fixes it.
 #
 # You need Python and a little NumPy. This lesson takes about 15 minutes. Run a cell with **Shift+Enter**, or all of them with **Run → Run All Cells**.
 #
@@ -27,7 +27,7 @@
 #
 # ## Check your machine
 #
-# Every lesson starts with this cell. Libraries split large jobs among a **thread pool**, a team of workers that run at the same time. Some size that team by the CPUs they can see, which in a container may be many more than they may use. `tc.limit_threads()` sets that right, and lesson 06 shows why it matters.
+# Every lesson starts with this cell. Libraries split large jobs among a **thread pool**, a team of workers that run at the same time. Some size that team by the CPUs they can see, which in a container such as Docker's may be many more than they may use. `tc.limit_threads()` sets that right, and lesson 06 shows why it matters.
 
 # %%
 import numpy as np

@@ -107,7 +107,7 @@ except tc.ResultsDiffer as error:
 # %% [markdown]
 # ## Count when you can
 #
-# A time says that code is slow. A count says why, and comes out the same on a busy machine. `tc.count_ops` lists torch's **operators**, its basic operations, and adds up the memory that they ask for. Methods that end in `_` work in place.
+# A time says that code is slow. A count says why, and comes out the same on a busy machine. `tc.count_ops` lists torch's **operators**, its basic operations, and adds up the memory that they ask for. Methods that end in `_` work in place, and `out=` names a tensor to write the result into.
 
 # %%
 tensor = torch.from_numpy(celsius)
@@ -195,7 +195,8 @@ show(check("typical_seconds", typical_seconds))
 # ```
 #
 # </details>
-#
+
+# %% [markdown]
 # **2. Transfer.** Write the Fahrenheit values of `celsius` into the array `out` and return it, without changing `celsius` or making a temporary. `check` counts the bytes that you allocate. This makes a temporary:
 #
 # ```python
@@ -226,7 +227,8 @@ show(check("to_fahrenheit", to_fahrenheit))
 # ```
 #
 # </details>
-#
+
+# %% [markdown]
 # ## Going further: measure at your own size
 #
 # A result holds for the size it was measured at. `tc.sweep` repeats a comparison at several.

@@ -70,7 +70,8 @@ def routes(buffer):
 # The first three. The route through NumPy takes the same time at any size, because it never reads the values.
 #
 # </details>
-#
+
+# %% [markdown]
 # ## Reproduce it
 #
 # `tc.compare` checks that all four give the same tensor, then times them. The two panels have their own scales, so compare their shapes.
@@ -148,7 +149,7 @@ show(
 #
 # ## Fix it
 #
-# Readers return many kinds of buffer. Some know that they hold floats, and others are only bytes. `np.frombuffer` takes them all, once you say what the bytes mean. Here is the same file read in five ways. An `mmap` maps the file into memory, and `ACCESS_COPY` keeps our writes from reaching the disk.
+# Readers return many kinds of buffer. Some know that they hold floats, and others are only bytes. `np.frombuffer` takes them all, once you say what the bytes mean. Here is the same file read in five ways. `ctypes` makes arrays for C code. An `mmap` maps the file into memory, and `ACCESS_COPY` keeps our writes from reaching the disk.
 
 # %% tags=["gpu"]
 import ctypes
@@ -226,7 +227,7 @@ print("torch.asarray:", torch.asarray(doubles))
 print("via NumPy:    ", torch.from_numpy(np.asarray(doubles)))
 
 # %% [markdown]
-# **When nothing locks the buffer.** `torch.frombuffer` shares in one call, so why go through NumPy? Because NumPy locks the buffer. Without a lock, the buffer can be resized or closed, and the tensor then points at memory that is gone. We try it in a child process, so that this notebook survives.
+# **When nothing locks the buffer.** `torch.frombuffer` shares in one call, so why go through NumPy? Because NumPy locks the buffer. Without a lock, the buffer can be resized or closed, and the tensor then points at memory that is gone. We try it in a **child process**, a second Python that `tc.isolated` starts, so that this notebook survives.
 
 
 # %%
@@ -306,7 +307,8 @@ show(check("audio_samples", audio_samples))
 # ```
 #
 # </details>
-#
+
+# %% [markdown]
 # **2. Transfer.** A laser scanner fills a `bytearray` with records of four `float32` values: x, y, z and brightness. Return the positions as an `(n, 3)` tensor, again with no copy.
 #
 # ```python
@@ -336,7 +338,8 @@ show(check("positions", positions))
 # ```
 #
 # </details>
-#
+
+# %% [markdown]
 # ## Going further
 #
 # ### When does it matter?

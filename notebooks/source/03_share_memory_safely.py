@@ -45,7 +45,7 @@ show(
 #
 # ## Who shares, who copies?
 #
-# A conversion can **share** the bytes, **copy** them in bulk, **walk** them one Python object at a time, or **refuse**. The table below is made by running each pair and watching what happens. **Garble** means that it returned other values without complaint.
+# A conversion can **share** the bytes, **copy** them in bulk, **walk** them one Python object at a time, or **refuse**. The table below is made by running each pair and watching what happens. **Garble** means that it returned other values without complaint. One source is **big-endian**, as many instruments and file formats are: each number's bytes come in the reverse of this machine's order.
 #
 # **Predict.** What does `torch.asarray` do with an `array.array` of `float64` values?
 #
@@ -101,7 +101,7 @@ for copy in (None, True):
 # %% [markdown]
 # ### 2. The bytes are read as something else
 #
-# Bytes do not say what they mean. Many instruments and file formats store numbers **big-endian**, with their bytes in the reverse of this machine's order. `torch.frombuffer` takes your word for the dtype, and knows only one order.
+# Bytes do not say what they mean. `torch.frombuffer` takes your word for the dtype, and knows nothing of big-endian data.
 
 # %%
 from_instrument = np.array([1, 2, 3], ">i4")
@@ -109,7 +109,7 @@ print("torch.frombuffer:", torch.frombuffer(from_instrument, dtype=torch.int32).
 print("tc.to_tensor:    ", tc.to_tensor(from_instrument).tolist())
 
 # %% [markdown]
-# Where the bytes carry no type at all, `dtype` could mean two things, so `to_tensor` asks which.
+# Where the bytes carry no type at all, `dtype` could mean “read them as this” or “cast each byte to this”, so `to_tensor` asks which.
 
 # %%
 try:
@@ -255,7 +255,8 @@ show(check("safe_tensor", safe_tensor))
 # ```
 #
 # </details>
-#
+
+# %% [markdown]
 # **2. Transfer.** Strides can also make a view that is larger than its buffer. Return every run of `width` values in the 1-D tensor `signal`, one run a row, with no copy.
 #
 # ```python
@@ -284,7 +285,8 @@ show(check("windows", windows))
 # ```
 #
 # </details>
-#
+
+# %% [markdown]
 # ## Recap
 #
 # - A view is an address, a shape, a dtype and strides. Sharing is safe when the other library can honour all four.

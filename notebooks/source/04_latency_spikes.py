@@ -85,7 +85,7 @@ show(reports.beside("spikes", "How far above the usual time are the spikes?", he
 # | time spent waiting for a CPU | `preempted` | the system ran something else, such as the video decoder's threads |
 # | neither | `unexplained` | no counter here accounts for it; a virtual machine's neighbours are one cause |
 #
-# The first table's last column counts each kind. On today's default settings there are often no faults at all once the first few frames are past. To study them, we have to bring them about.
+# The table under that chart counts each kind in its last column. On today's default settings there are often no faults at all once the first few frames are past. To study them, we have to bring them about.
 #
 # ## Find the cause
 #
@@ -272,7 +272,8 @@ show(check("scale_into", scale_into))
 # ```
 #
 # </details>
-#
+
+# %% [markdown]
 # **2. Transfer.** A motion detector keeps a running average of past frames. Both arguments are `float32` tensors. Update `background` in place and return it, without allocating or changing `frame`. This allocates three tensors:
 #
 # ```python
@@ -301,7 +302,8 @@ show(check("update_background", update_background))
 # ```
 #
 # </details>
-#
+
+# %% [markdown]
 # ## Going further: when you cannot change the code
 #
 # Two settings help from outside. `KEEPS`, above, tells the allocator to hold on to memory. The process then stays as large as its peak, and blocks over 32 MB, such as a 4K frame of floats, are still returned. The other asks torch for **huge pages** of 2 MB, so that fresh memory takes far fewer faults.

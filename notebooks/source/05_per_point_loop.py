@@ -68,7 +68,8 @@ show(pictures.scan(points, numpy_loop(points, transform)))
 # Only Numba. It is the only one that gets rid of torch's and NumPy's cost for each call.
 #
 # </details>
-#
+
+# %% [markdown]
 # ## Reproduce it
 #
 # TorchScript is deprecated, so we silence its warning.
@@ -355,7 +356,8 @@ show(check("ranges", ranges))
 # ```
 #
 # </details>
-#
+
+# %% [markdown]
 # **2. Transfer.** This loop gives the distance travelled so far at each point of a path. Each step needs the last, and yet it has a vectorised form.
 #
 # ```python
@@ -387,7 +389,8 @@ show(check("distance_travelled", distance_travelled))
 # ```
 #
 # </details>
-#
+
+# %% [markdown]
 # ## Going further: when does compiling pay?
 #
 # A compiler charges on the first call. Divide that by what each later call saves, and you have the number of calls that repays it.

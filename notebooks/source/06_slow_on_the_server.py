@@ -12,18 +12,8 @@ import numpy as np
 import torch
 
 import tensor_clinic as tc
-from tensor_clinic.course import (
-    Table,
-    check,
-    free_memory,
-    gpu,
-    has,
-    pictures,
-    reports,
-    show,
-    slider,
-    sketches,
-)
+from tensor_clinic.course import Table, check, free_memory, has, show, slider
+from tensor_clinic.course import gpu, pictures, reports, sketches
 
 tc.limit_threads()  # one thread for each CPU that we may use
 show(tc.machine())
@@ -54,7 +44,8 @@ def casts(image):
 # Many CPUs, and other users. Torch starts a thread for each core that it sees, whether or not it will be allowed to run them all at once.
 #
 # </details>
-#
+
+# %% [markdown]
 # ## Reproduce it
 #
 # First, as things stand on this machine.
@@ -309,7 +300,8 @@ show(check("prepare", prepare))
 # ```
 #
 # </details>
-#
+
+# %% [markdown]
 # **2. Transfer.** You cannot edit a small model, and the rest of your program needs its pool. Return `model(x)`, computed on one thread, and leave the pool as you found it, even if the model raises an exception.
 
 
@@ -339,7 +331,8 @@ show(check("on_one_thread", on_one_thread))
 # ```
 #
 # </details>
-#
+
+# %% [markdown]
 # ## Going further: find your machine's limit
 #
 # The slider sets the size of the pool, and each position is measured in a fresh process. Try one thread more than your usable CPUs. The slider appears when you run the cell.

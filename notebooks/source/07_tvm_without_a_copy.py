@@ -80,7 +80,8 @@ if has("tvm", "kernel"):
 # They are of the same order. Each reads 11 MB and writes 11 MB, and the kernel's arithmetic is nearly free.
 #
 # </details>
-#
+
+# %% [markdown]
 # We time the reply's route beside them, on an array that torch allocated. The reason for that choice comes soon.
 
 
@@ -258,7 +259,7 @@ if has("tvm", "misaligned-crash"):
 #
 # DLPack describes memory where it is, and never moves it. A NumPy array is in the CPU's memory, which a GPU kernel cannot use, so it must be copied once. A torch tensor that is already on the GPU can be shared there.
 #
-# Only the schedule changes. Each value gets a GPU thread, in blocks of 256. TVM writes the CUDA code for that, and needs no GPU to do so.
+# The arithmetic stays, and the schedule changes. With the frame as one flat row, each value gets a GPU thread, in blocks of 256. TVM writes the CUDA code for that, and needs no GPU to do so.
 
 
 # %% tags=["gpu"]
@@ -266,12 +267,11 @@ def build_cuda_kernel(architecture):
     import tvm
     from tvm import te
 
-    source = te.placeholder(SHAPE, "float32", name="source")
-    scaled = te.compute(SHAPE, lambda y, x, c: source[y, x, c] * 2 - 1, name="scaled")
+    source = te.placeholder([int(np.prod(SHAPE))], "float32", name="source")
+    scaled = te.compute(source.shape, lambda i: source[i] * 2 - 1, name="scaled")
     schedule = tvm.s_tir.Schedule(te.create_prim_func([source, scaled]))
-    blocks, threads = schedule.split(
-        schedule.fuse(*schedule.get_loops(schedule.get_sblock("scaled"))), [None, 256]
-    )
+    (loop,) = schedule.get_loops(schedule.get_sblock("scaled"))
+    blocks, threads = schedule.split(loop, [None, 256])
     schedule.bind(blocks, "blockIdx.x")
     schedule.bind(threads, "threadIdx.x")
     return tvm.compile(schedule.mod, target={"kind": "cuda", "arch": architecture})
@@ -287,8 +287,8 @@ if has("tvm-cuda", "tvm-on-gpu"):
     import tvm
 
     cuda_kernel = build_cuda_kernel("sm_{}{}".format(*torch.cuda.get_device_capability()))
-    host = np.random.default_rng(0).random(SHAPE, np.float32)
-    resident, answer = torch.from_numpy(host).cuda(), torch.empty(SHAPE, device="cuda")
+    host = np.random.default_rng(0).random(SHAPE, np.float32).ravel()
+    resident, answer = torch.from_numpy(host).cuda(), torch.empty(host.size, device="cuda")
 
     def run_on(tensor):  # TVM and torch both use CUDA's default stream, so their work stays in order
         cuda_kernel(tensor, tvm.runtime.from_dlpack(answer))
@@ -341,7 +341,8 @@ show(check("hand_over", hand_over))
 # ```
 #
 # </details>
-#
+
+# %% [markdown]
 # **2. Transfer.** A TVM result of shape `(height, width, channels)` goes on to a torch model that wants `(channels, height, width)`. Return that tensor with no copy. This copies:
 #
 # ```python
@@ -370,7 +371,8 @@ show(check("channels_first", channels_first))
 # ```
 #
 # </details>
-#
+
+# %% [markdown]
 # ## Going further: why were ten iterations slower than a hundred?
 #
 # The reply noticed that its route looked worse when averaged over ten calls than over a hundred. We recorded the first hundred calls that this lesson made to it.

@@ -12,19 +12,8 @@ import numpy as np
 import torch
 
 import tensor_clinic as tc
-from tensor_clinic.course import (
-    Table,
-    check,
-    duration,
-    free_memory,
-    gpu,
-    has,
-    pictures,
-    show,
-    size,
-    slider,
-    sketches,
-)
+from tensor_clinic.course import Table, check, duration, free_memory, has, show, size, slider
+from tensor_clinic.course import gpu, pictures, sketches
 
 tc.limit_threads()  # one thread for each CPU that we may use
 show(tc.machine())
@@ -246,7 +235,8 @@ show(check("half_size", half_size))
 # ```
 #
 # </details>
-#
+
+# %% [markdown]
 # **2. Transfer.** Return a classifier's accuracy over a list of `(scores, labels)` batches as a Python float, and read back from the device only once. This waits for every batch:
 #
 # ```python
@@ -277,7 +267,8 @@ show(check("accuracy", accuracy))
 # ```
 #
 # </details>
-#
+
+# %% [markdown]
 # ## Going further: copy and compute at the same time
 #
 # One stream does one thing at a time. With pinned memory and a second stream for the copies, the next chunk can travel while this one is being worked on.

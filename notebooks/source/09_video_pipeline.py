@@ -67,7 +67,8 @@ show(steps["as written"].chart("Where does the time for one frame go?"))
 # Only a little. A stage cannot give back more than its share, so always start with the longest bar.
 #
 # </details>
-#
+
+# %% [markdown]
 # ## Fix the longest bar, then measure again
 #
 # ### Step 1: stop walking the batch
@@ -294,7 +295,8 @@ show(check("fill_batch", fill_batch))
 # ```
 #
 # </details>
-#
+
+# %% [markdown]
 # **2. Transfer.** Write a one-pass kernel of your own. Fill the `float32` array `out`, of shape `(height, width)`, with the brightness of an RGB `frame`, and return it. This makes a `float64` copy of the whole frame:
 #
 # ```python
@@ -328,7 +330,8 @@ show(check("brightness", brightness))
 # ```
 #
 # </details>
-#
+
+# %% [markdown]
 # ## Going further: what DataLoader workers change
 #
 # Torch's `DataLoader` can prepare data in **worker** processes while the model runs. On Linux, up to Python 3.13, it makes them with **fork**, which clones the running process. Three things change.

@@ -142,7 +142,8 @@ show(check("fixed_one", fixed_one))
 # ```
 #
 # </details>
-#
+
+# %% [markdown]
 # **2. Transfer.** The same for `program_two`, which takes a `float32` image. It should allocate only its result.
 
 # %%
@@ -171,7 +172,8 @@ show(check("fixed_two", fixed_two))
 # ```
 #
 # </details>
-#
+
+# %% [markdown]
 # **3. Transfer.** And for `program_three`, which takes an `array.array` of floats.
 
 # %%
@@ -198,7 +200,8 @@ show(check("fixed_three", fixed_three))
 # ```
 #
 # </details>
-#
+
+# %% [markdown]
 # ## Your own code
 #
 # Put it in the function below, at a size that takes a second or so. It runs once, with its usual effects. `report()` gives plain text with your machine's summary and no local paths, ready for a forum post.
@@ -219,7 +222,7 @@ print(tc.diagnose(my_code).report())
 # ## Recap
 #
 # - Diagnose, fix the first finding, check the result, and diagnose again.
-# - Advice that begins with "if" depends on what you mean the code to do. You decide.
+# - Join once, not on every turn, and give constants the dtype of the data.
 # - When only unexplained lines are left, compare them with a plain copy of their data (lesson 01's memory floor) before you tune them.
 
 # %%

@@ -46,12 +46,12 @@ def _human_ticks(axis: Any, unit: Format) -> None:
 
 
 def _bar_panel(
-    axes: Any, names: list[str], panel: Mapping[str, Bar], unit: Format, room: float, linear: bool
+    axes: Any, names: list[str], panel: Mapping[str, Bar], unit: Format, narrow: bool, linear: bool
 ) -> None:
     values = [bar.value for bar in panel.values() if bar.value] or [1.0]
     low, high = min(values), max(values)
     log = high / low > 30 and not linear
-    left = low / 3 if log else 0.0
+    left, room = low / 3 if log else 0.0, 0.45 if narrow else 0.6
     if log:
         axes.set_xscale("log")
         axes.set_xlabel("log scale", fontsize=8, color="#666666", loc="right")
@@ -70,7 +70,8 @@ def _bar_panel(
     if not log:
         axes.locator_params(axis="x", nbins=5)
     axes.minorticks_off()
-    axes.set_xticks([tick for tick in axes.get_xticks() if left <= tick <= high * (3 if log else 1.2)])
+    ticks = [tick for tick in axes.get_xticks() if left <= tick <= high * (3 if log else 1.2)]
+    axes.set_xticks(ticks[:: 2 if narrow and len(ticks) > 4 else 1])
 
 
 def bars(
@@ -82,7 +83,7 @@ def bars(
     def draw(figure: Any) -> None:
         row = figure.subplots(1, len(panels), sharey=True, squeeze=False)[0]
         for axes, (heading, panel) in zip(row, panels.items(), strict=True):
-            _bar_panel(axes, names, panel, unit, room=0.6 if len(panels) == 1 else 0.45, linear=linear)
+            _bar_panel(axes, names, panel, unit, narrow=len(panels) > 1, linear=linear)
             axes.set_title(heading)
 
     alt = " ".join(
