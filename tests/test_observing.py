@@ -2,6 +2,9 @@
 
 import ast
 import copy
+import functools
+import multiprocessing
+import struct
 
 import numba
 import numpy as np
@@ -55,6 +58,33 @@ def test_copies_and_later_writes_are_seen():
     looks = {text.split()[0]: line.looks[0] for text, line in observe(work).items() if ".copy()" in text}
     seen = {name: (look.copy_of is not None, look.written_later) for name, look in looks.items()}
     assert seen == {"untouched": (1, 0), "poked": (1, 1), "shuffled": (1, 1), "flipped": (0, 0)}
+
+
+def test_slices_that_copy_are_told_from_views():
+    data, shared, values = bytes(1000), multiprocessing.Array("d", 50), np.ones(50)
+    view = memoryview(data)
+
+    def work():
+        struct.unpack_from("I", data[100:])
+        struct.unpack_from("I", view[100:])
+        shared[10:] = values[10:]
+        np.frombuffer(shared.get_obj())[10:] = values[10:]
+
+    looks = [line.looks[0] for line in observe(work).values() if line.statement.has(ast.Slice)]
+    seen = [([v.size for v in look.sliced], [v.size for v in look.boxed]) for look in looks]
+    assert seen == [([900], []), ([], []), ([], [40]), ([], [])]
+
+
+def test_functions_are_known_however_they_are_reached():
+    rows, wrapped, name = [[1.0]], functools.partial(torch.Tensor, device="cpu"), "Tensor"
+
+    def work():
+        wrapped(rows)
+        getattr(torch, name)(rows)
+        list(map(torch.Tensor, rows))
+
+    lines = [line for line in observe(work).values() if line.statement.mentions("rows")]
+    assert ["torch.Tensor" in line.functions() for line in lines] == [True] * 3
 
 
 def test_copies_are_seen_in_views_holders_and_unnamed_values():

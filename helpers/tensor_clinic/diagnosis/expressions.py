@@ -82,6 +82,9 @@ def look_up(node: ast.expr, scopes: Scopes) -> Any:
         return node.value
     if isinstance(node, ast.Name):
         return next((scope[node.id] for scope in (*scopes, vars(builtins)) if node.id in scope), NOTHING)
+    if isinstance(node, ast.Call) and len(node.args) == 2 and look_up(node.func, scopes) is getattr:
+        name = look_up(node.args[1], scopes)
+        return look_up(ast.Attribute(node.args[0], name), scopes) if type(name) is str else NOTHING
     if isinstance(node, ast.Tuple | ast.List) and all(isinstance(item, ast.Constant) for item in node.elts):
         return [look_up(item, scopes) for item in node.elts]
     if (

@@ -5,7 +5,7 @@ import bisect
 import re
 import types
 from contextlib import suppress
-from typing import Any
+from typing import Any, TypeGuard
 
 import numpy as np
 
@@ -24,7 +24,7 @@ from tensor_clinic.diagnosis.expressions import (
 from tensor_clinic.diagnosis.names import name_of
 from tensor_clinic.diagnosis.record import Line, Look
 from tensor_clinic.diagnosis.statements import Statement
-from tensor_clinic.diagnosis.values import Value, arrays_in, describe, summed
+from tensor_clinic.diagnosis.values import SLICED_BY_COPY, Value, arrays_in, describe, is_ctypes, summed
 
 _SPELLED_DTYPE = re.compile(r"[<>=]?[fiuc]\d+|(u?int|float|complex)\d*|double|half")
 
@@ -56,6 +56,10 @@ def _function_name(node: ast.expr, scopes: Scopes) -> str:
     return f".{getattr(node, 'attr', '')}" if function is NOTHING else name_of(function)
 
 
+def _is_slice(node: ast.AST) -> TypeGuard[ast.Subscript]:
+    return isinstance(node, ast.Subscript) and isinstance(node.slice, ast.Slice)
+
+
 def _read(look: Look, statement: Statement, scopes: Scopes) -> list[Seen]:
     """Fill in what the statement names and works on, as its variables stand now."""
     named = [look_up(node, scopes) for node in statement.reads]
@@ -66,6 +70,9 @@ def _read(look: Look, statement: Statement, scopes: Scopes) -> list[Seen]:
     look.used = [value for _, value in (used if statement.roots else inputs)]
     look.dtypes = {name for obj in named + texts if (name := _dtype_name(obj))}
     look.operands = [seen[1] for node in statement.arithmetic if (seen := evaluate(node, scopes))]
+    slices = [seen for node in statement.nodes if _is_slice(node) and (seen := evaluate(node, scopes))]
+    look.sliced = [value for owner, value in slices if type(owner) in SLICED_BY_COPY]
+    look.boxed = [value for owner, value in slices if is_ctypes(owner)]
     look.functions = {_function_name(node, scopes) for node in statement.functions}
     return used if statement.roots else inputs
 

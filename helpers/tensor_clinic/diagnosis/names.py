@@ -1,5 +1,6 @@
 """Functions are known by their package and name, such as `numpy.exp`."""
 
+import functools
 import sys
 import types
 from typing import Any
@@ -24,6 +25,10 @@ def package(name: str) -> str:
 def name_of(function: Any) -> str:
     """Under whatever alias it is called."""
     kind = type(function)
+    if kind is functools.partial:
+        return name_of(function.func)
+    if kind is types.MethodType:
+        return name_of(function.__func__)
     if kind is np.ufunc:
         return f"numpy.{function.__name__}"
     if issubclass(kind, types.BuiltinFunctionType):

@@ -5,11 +5,15 @@ from collections import Counter
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 
-from tensor_clinic.diagnosis.names import short
+from tensor_clinic.diagnosis.names import names, short
 from tensor_clinic.diagnosis.statements import Statement
 from tensor_clinic.diagnosis.values import Value
 
-_PRODUCTS = ("matmul", "mm", "mv", "dot", "bmm", "inner", "tensordot", "einsum", "linear", "conv1d", "conv2d")
+_PRODUCTS = names(
+    "matmul mm mv dot bmm inner tensordot einsum multi_dot matrix_power addmm addmv baddbmm linear bilinear",
+    "conv1d conv2d conv3d conv_transpose1d conv_transpose2d conv_transpose3d lstm gru lstm_cell gru_cell",
+    "scaled_dot_product_attention _native_multi_head_attention _transformer_encoder_layer_fwd",
+)
 _FREE = {"len", "range", "float", "int", "str", "append"}  # these take no time to speak of
 
 
@@ -31,6 +35,8 @@ class Look:
     inputs: list[Value] = field(default_factory=list)  # all that it names: `x` for `x[i]`
     used: list[Value] = field(default_factory=list)  # what it works on: one row for `x[i]`
     operands: list[Value] = field(default_factory=list)  # what it does arithmetic on
+    sliced: list[Value] = field(default_factory=list)  # slices that are copies, as those of bytes are
+    boxed: list[Value] = field(default_factory=list)  # ctypes slices, made of Python objects
     outputs: list[Value] = field(default_factory=list)
     functions: set[str] = field(default_factory=set)  # the callables that it names, such as numpy.exp
     dtypes: set[str] = field(default_factory=set)  # the types that it names
@@ -156,6 +162,10 @@ class Line:
 
     def called(self, *names: str) -> bool:
         return any(name in look.call_counts for look in self.looks for name in names)
+
+    def share_outside_calls(self) -> float:
+        """The share of its time in operators, indexing, and calls that do not show."""
+        return 1 - sum(k.seconds_in_calls for k in self.looks) / (sum(k.seconds for k in self.looks) or 1)
 
     def share_of(self, wanted: Callable[[str], bool]) -> float:
         """The share of its time in those of its own calls whose full names are `wanted`."""

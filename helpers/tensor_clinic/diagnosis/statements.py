@@ -75,7 +75,7 @@ def _add(statement: Statement, node: ast.AST) -> None:
     statement.nodes.append(node)
     statement.mutates += written_by(node)
     if isinstance(node, ast.Call):
-        statement.functions.append(node.func)
+        statement.functions += [node.func, *node.args[:1] * (getattr(node.func, "id", "") == "map")]
     if isinstance(node, ast.Name | ast.Attribute | ast.Subscript):
         (statement.results if isinstance(node.ctx, ast.Store) else statement.reads).append(node)
     elif isinstance(node, ast.AugAssign):

@@ -20,6 +20,7 @@ from tensor_clinic.memory.overlap import at_address
 ARRAYS = ("numpy", "torch", "tvm")
 BLOCKS = (*ARRAYS, "buffer", "table")  # numbers that lie side by side in memory
 BUFFERS = (bytes, bytearray, memoryview, array.array, mmap.mmap, ctypes.Array)
+SLICED_BY_COPY = (bytes, bytearray, array.array, mmap.mmap)
 LISTS = (list, tuple, collections.deque)
 _HOLD_NO_DATA = (
     *(int, float, str, type, types.NoneType, np.generic, types.ModuleType, types.FunctionType),
@@ -132,6 +133,14 @@ def _is_from_library(obj: Any) -> bool:
     return type(obj).__module__.partition(".")[0] in ("torch", "tvm", "tvm_ffi", "pandas", "PIL", "pyarrow")
 
 
+def _is_locked_array(obj: Any) -> bool:
+    return (type(obj).__module__, type(obj).__name__) == ("multiprocessing.sharedctypes", "SynchronizedArray")
+
+
+def is_ctypes(obj: Any) -> bool:
+    return issubclass(type(obj), ctypes.Array) or _is_locked_array(obj)
+
+
 def describe(obj: Any) -> Value | None:
     kind = type(obj)
     if issubclass(kind, np.ndarray):
@@ -144,6 +153,8 @@ def describe(obj: Any) -> Value | None:
         return _buffer(obj)
     if issubclass(kind, ctypes._Pointer):
         return Value("buffer", 0, id(obj))  # of unknown length
+    if _is_locked_array(obj):
+        return replace(_buffer(obj.get_obj()), identity=id(obj))
     if not _is_from_library(obj):
         return None
     if is_torch(obj):

@@ -18,7 +18,17 @@ def _copying_share(line: Line) -> float:
     copiers = COPIERS | _MAY_COPY | _COPYING_CLASSES
     share = max(line.share_in(copiers), line.share_of(lambda name: short(name) in copiers))
     by_index = line.statement.has(ast.Subscript) and not line.statement.computes  # as a slice of bytes is
-    return max(share, by_index * (1 - line.share_of(bool)))
+    sliced = any(value.nbytes >= LARGE for look in line.looks for value in look.sliced)
+    return max(share, by_index * (1 - line.share_of(bool)), sliced * line.share_outside_calls())
+
+
+def _unseen_slice(line: Line, look: Look) -> Value | None:
+    """As in `crc32(data[start:])`. A slice that is joined, stored or handed to a class has other work to show."""
+    source = max(look.sliced, key=lambda value: value.nbytes, default=None)
+    shown = len(look.calls) >= len(look.functions)
+    if source is None or source.nbytes < LARGE or look.written or line.statement.computes or not shown:
+        return None
+    return source if layout(source) == () else None
 
 
 def _unseen_copy(line: Line, look: Look) -> Value | None:
@@ -42,7 +52,7 @@ def _writes_at_once(line: Line) -> bool:
 
 
 def match(line: Line, record: Record) -> Match | None:
-    sources = [look.copy_of or _unseen_copy(line, look) for look in line.looks]
+    sources = [look.copy_of or _unseen_copy(line, look) or _unseen_slice(line, look) for look in line.looks]
     copied = [source for source in sources if source]
     if 2 * len(copied) <= len(sources) or _writes_at_once(line) or any(k.written_later for k in line.looks):
         return None

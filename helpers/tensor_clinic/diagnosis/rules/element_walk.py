@@ -63,6 +63,15 @@ def _unpacked_block(line: Line) -> Value | None:
     return block if unpacks or (needs_walk and any(map(_builds, called))) else None
 
 
+def _by_slice(line: Line) -> Value | None:
+    """Lists and ctypes arrays take a slice one object at a time, and a ctypes array gives one that way too."""
+    outside = line.share_outside_calls() + line.share_of(lambda name: name.startswith("multiprocessing."))
+    if not line.statement.has(ast.Slice) or line.statement.computes or outside < 0.5:
+        return None
+    into_list = any(value.kind == "numbers" for look in line.looks for value in look.written)
+    return largest(line.used() if into_list else (v for look in line.looks for v in look.boxed), *BLOCKS)
+
+
 def _in_one_call(line: Line, record: Record) -> tuple[Value, list[Line]] | None:
     """The block that is walked, and the other lines that take part."""
     # Where Python only drives a loop, the work is in what it calls.
@@ -70,6 +79,8 @@ def _in_one_call(line: Line, record: Record) -> tuple[Value, list[Line]] | None:
     drives = drives or (
         line.statement.mentions("map") and any(call.result for k in line.looks for call in k.calls)
     )
+    if not drives and (block := _by_slice(line)):
+        return block, []
     if drives or not _converts(line):
         return None
     if block := _unpacked_block(line):

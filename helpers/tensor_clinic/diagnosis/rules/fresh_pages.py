@@ -5,13 +5,14 @@ import mmap
 import time
 
 from tensor_clinic.diagnosis.copies import LARGE
+from tensor_clinic.diagnosis.names import names
 from tensor_clinic.diagnosis.record import Line, Match, Record
 from tensor_clinic.diagnosis.values import BLOCKS
 from tensor_clinic.display.units import duration
 
 CAUSE, RANK = "fresh-pages", 80
 _READS = ("read", "fromfile", "load")
-_NO_OUTPUT_TO_REUSE = ("readinto", "write", "tofile", "save", "backward", "step")
+_NO_OUTPUT_TO_REUSE = names("readinto write tofile save backward step conv1d conv2d conv3d")
 
 
 @functools.cache

@@ -31,7 +31,12 @@ def _rebuilt(line: Line, look: Look) -> int:
     return max(enlarged or [value.size for value in look.used if moves and look.written], default=0)
 
 
-def _grows(line: Line, sizes: list[int]) -> bool:
+def _rows(look: Look) -> int:
+    """Results of different widths that one line extends in turn have only their length in common."""
+    return max((value.rows for value in look.used), default=0)
+
+
+def _grows(sizes: list[int]) -> bool:
     if len(sizes) < 4 or not sizes[-1] or sizes[-1] == sizes[-2]:  # a window that has reached its length
         return False
     doubles = "".join("y" if 0 < 1.3 * a < b else "n" for a, b in pairwise(sizes))
@@ -39,9 +44,9 @@ def _grows(line: Line, sizes: list[int]) -> bool:
     return doubles.endswith("yyy") or "yyyy" in doubles or steadily  # it may start afresh, as in each epoch
 
 
-def _other_work(line: Line, size: int) -> bool:
+def _other_work(line: Line, sizes: list[int]) -> bool:
     """Whether its time goes to making the new part, as in `np.append(history, solve(matrix))`."""
-    look = line.looks[-1]
+    size, look = max(sizes), line.looks[sizes.index(max(sizes))]
     copying = sum(call.seconds for call in look.calls if _joins(call.name))
     carriers = [call for call in look.calls if call.result and call.result.size >= size]  # under any name
     elsewhere = sum(call.seconds for call in look.calls if not _joins(call.name) and call not in carriers)
@@ -50,9 +55,11 @@ def _other_work(line: Line, size: int) -> bool:
 
 
 def match(line: Line, record: Record) -> Match | None:
-    if line.hits < _LEAST_CALLS or not _grows(line, sizes := [_rebuilt(line, look) for look in line.looks]):
+    if line.hits < _LEAST_CALLS:
         return None
-    if _other_work(line, max(sizes)):
+    sizes = [_rebuilt(line, look) for look in line.looks]
+    rows = [size and _rows(look) for size, look in zip(sizes, line.looks, strict=True)]
+    if not (_grows(sizes) or _grows(rows)) or _other_work(line, sizes):
         return None
     evidence = (
         f"Its result is built anew on each of {line.hits:,} calls, and had grown to {max(sizes):,} elements "
