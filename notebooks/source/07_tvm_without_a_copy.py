@@ -259,7 +259,7 @@ if has("tvm", "misaligned-crash"):
 #
 # DLPack describes memory where it is, and never moves it. A NumPy array is in the CPU's memory, which a GPU kernel cannot use, so it must be copied once. A torch tensor that is already on the GPU can be shared there.
 #
-# The arithmetic stays, and the schedule changes. With the frame as one flat row, each value gets a GPU thread, in blocks of 256. TVM writes the CUDA code for that, and needs no GPU to do so.
+# The arithmetic stays, and the schedule changes. With the frame as one flat row, each value gets a GPU thread, in blocks of 256. TVM writes the CUDA code for that, and needs no GPU to do so. In it, each thread works out its own index from its block and its place in the block. The constants 2 and 1 appear in hexadecimal.
 
 
 # %% tags=["gpu"]

@@ -92,7 +92,7 @@ try_step("copy in bulk", crowd)
 # %% [markdown]
 # ### Step 2: vectorise the post-processing
 #
-# With the walk gone, two other stages stand out. The last one is a loop of tiny operations (lesson 05).
+# With the walk gone, the last stage stands out. It is a loop of tiny operations (lesson 05).
 
 # %%
 stages["post-process"] = lambda scores: scores[:, 0].fmax(torch.zeros(())).sum(1)

@@ -87,7 +87,9 @@ def bars(
             axes.set_title(heading)
 
     alt = " ".join(
-        f"{heading or 'Bar chart'}: " + "; ".join(f"{name}, {bar.label}" for name, bar in panel.items()) + "."
+        f"{heading or 'Bar chart'}: "
+        + "; ".join(f"{name}, {bar.label}" for name, bar in panel.items() if bar.label)
+        + "."
         for heading, panel in panels.items()
     )
     return Picture(title, alt, draw, height=1.15 + 0.34 * len(names) + 0.2 * any(panels))
