@@ -199,7 +199,8 @@ stacked = tc.compare(
     {
         "torch.tensor(rows)": lambda: torch.tensor(rows),
         "np.stack first": lambda: torch.from_numpy(np.stack(rows)),
-    }
+    },
+    budget=2,
 )
 show(
     stacked,

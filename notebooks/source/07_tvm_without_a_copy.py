@@ -127,7 +127,7 @@ if has("tvm", "who-copies"):
 # %% [markdown]
 # ### Why the forum's fix raises today
 #
-# Now try the reply's route on arrays that NumPy allocated.
+# Now try the reply's route on arrays that NumPy allocated. The last row is the array from above.
 
 
 # %%
@@ -141,6 +141,7 @@ def attempt(convert, array):
 
 if has("tvm", "alignment-attempts"):
     arrays = [np.zeros(n, np.float32) for n in (10, 100, 1_000, 10_000, 100_000, 10_000_000)]
+    arrays.append(from_torch)
     rows = [(a.size, a.ctypes.data % 64, attempt(through_torch, a)) for a in arrays]
     by_address = all((offset == 0) == (outcome == "shared") for _, offset, outcome in rows)
     show(

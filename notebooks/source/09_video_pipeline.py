@@ -44,7 +44,7 @@ def column_loop(scores):
 
 
 # %% [markdown]
-# Each stage takes what the one before returned. As a stand-in for a container on a large host, we add one more mistake on purpose: torch's **thread pool**, the threads that share a large operation, gets 32 threads for each CPU. `pipeline.measure` runs the stages in a fresh process, times each, and keeps the first results for comparison.
+# Each stage takes what the one before returned. As a stand-in for a container on a large host, we add one more mistake on purpose: torch's **thread pool**, the threads that share a large operation, gets 32 threads for each CPU. `pipeline.measure` runs the stages in a fresh process, times each, and keeps the first results for comparison. In its charts, the work that must be done is grey, and any other stage that takes over 15% is orange.
 
 # %%
 stages = {
@@ -382,7 +382,7 @@ if has("fork", "worker-crossing"):
 
 # %%
 def worker_pools():
-    import cv2  # noqa: F401
+    import cv2  # noqa: F401 (imported so that its pool is counted)
 
     def pools():
         return tc.machine().thread_pools

@@ -11,6 +11,7 @@ from tensor_clinic.display.views import Bundle, View
 
 WIDTH = 8.0  # inches
 _SCREEN_DPI, _FILE_DPI = 96, 144
+_MARGIN = 12  # pixels, or labels touch a dark theme's background
 _STYLE = {
     "font.size": 10,
     "axes.spines.top": False,
@@ -34,7 +35,7 @@ class Picture(View):
     def png(self) -> bytes:
         import matplotlib.style
         from matplotlib.figure import Figure
-        from PIL import Image
+        from PIL import Image, ImageOps
 
         with matplotlib.style.context(["default", _STYLE]):
             figure = Figure(figsize=(WIDTH, self.height), layout="constrained")
@@ -43,7 +44,8 @@ class Picture(View):
             file = io.BytesIO()
             figure.savefig(file, format="png", dpi=_FILE_DPI)
         small = io.BytesIO()  # a palette makes the file a third of the size
-        Image.open(file).convert("RGB").quantize(256, dither=Image.Dither.NONE).save(small, "png")
+        image = ImageOps.expand(Image.open(file).convert("RGB"), _MARGIN, "white")
+        image.quantize(256, dither=Image.Dither.NONE).save(small, "png")
         return small.getvalue()
 
     def text(self) -> str:

@@ -59,6 +59,11 @@ def _html(text: str) -> str:
     return re.sub(r"`([^`]+)`", r"<code>\1</code>", escape(text))
 
 
+def _cell(text: str, tag: str) -> str:
+    whole = ";white-space:nowrap" * (" " in text and len(text) <= 12)  # a figure stays beside its unit
+    return f'<{tag} style="text-align:left{whole}">{_html(text)}</{tag}>'
+
+
 class View:
     """A result with a look. Subclasses give `view`, or else both `text` and `bundle`."""
 
@@ -122,11 +127,7 @@ class Table(View):
 
     def bundle(self) -> Bundle:
         def row(cells: Sequence[str], tag: str) -> str:
-            return (
-                "<tr>"
-                + "".join(f'<{tag} style="text-align:left">{_html(c)}</{tag}>' for c in cells)
-                + "</tr>"
-            )
+            return "<tr>" + "".join(_cell(text, tag) for text in cells) + "</tr>"
 
         head = f"<thead>{row(self.columns, 'th')}</thead>" if any(self.columns) else ""
         body = "".join(row(cells, "td") for cells in self._cells())
