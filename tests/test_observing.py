@@ -5,6 +5,7 @@ import copy
 import functools
 import multiprocessing
 import struct
+from concurrent.futures import ThreadPoolExecutor
 
 import numba
 import numpy as np
@@ -17,7 +18,9 @@ from hypothesis.extra.numpy import array_shapes, basic_indices
 
 from tensor_clinic.diagnosis.expressions import evaluate
 from tensor_clinic.diagnosis.observer import Observer
+from tensor_clinic.diagnosis.record import Record
 from tensor_clinic.diagnosis.recurrence import is_recurrence
+from tensor_clinic.diagnosis.rules import element_walk
 
 
 def observe(fn):
@@ -85,6 +88,21 @@ def test_functions_are_known_however_they_are_reached():
 
     lines = [line for line in observe(work).values() if line.statement.mentions("rows")]
     assert ["torch.Tensor" in line.functions() for line in lines] == [True] * 3
+
+
+def test_work_that_is_handed_to_a_function_or_a_pool_is_no_walk():
+    rows = np.random.default_rng(0).random((8, 1000))
+
+    def work():
+        with ThreadPoolExecutor(2) as pool:
+            list(pool.map(np.median, rows))
+        sorted(rows, key=np.median)
+        list(map(list, rows))
+
+    lines = [line for line in observe(work).values() if line.statement.mentions("rows")]
+    for line in lines:
+        line.seconds = 1.0  # far more than a walk takes, whatever the clock said
+    assert [bool(element_walk.match(line, Record(lines, 0.0))) for line in lines] == [False, False, True]
 
 
 def test_copies_are_seen_in_views_holders_and_unnamed_values():
@@ -175,6 +193,17 @@ def test_a_hot_loop_is_counted_exactly():
     assert [line.hits for line in lines.values()] == [1, 30_001, 30_000, 30_000, 5, 5, 30_001, 1, 1]
     assert [look.hit for look in lines["total += value"].looks][-3:] == [5461, 10_922, 21_845]
     assert abs(lines["doubled = [value * 2 for value in values]"].inner.hits - 30_000) <= 1
+
+
+def test_many_short_comprehensions_are_counted():
+    rows = [[0] * length for length in (3, 60, 500) for _ in range(100)]
+
+    def work():
+        for row in rows:
+            _ = [value + 1 for value in row]
+
+    counted = observe(work)["_ = [value + 1 for value in row]"]
+    assert counted.hits == 300 and abs(counted.inner.hits - 56_300) <= 300
 
 
 def test_a_function_is_known_under_an_alias():

@@ -10,6 +10,7 @@ from typing import Any
 from tensor_clinic.diagnosis.record import Line
 
 TIMED_HITS = 1000  # of a line, before each stretch of coasting
+_WORTH_IT = 50  # hits in a stretch that repay the cost of starting it
 _QUICK = 2e-6  # seconds for one hit
 
 Hook = Callable[[types.FrameType, str, Any], Any]
@@ -63,4 +64,7 @@ class Coast:
         for line, count in hits.items():
             line.seconds += seconds * weights[line] / total
             line.hits += count
-            line.next_coast = line.hits + TIMED_HITS
+            # A comprehension has no other line to share its time with, so it need not be timed again.
+            line.coasted = line.coasted // 2 + count
+            wait = max(2 * (_WORTH_IT - line.coasted), 1) if line.is_inner else TIMED_HITS
+            line.next_coast = line.hits + wait

@@ -56,6 +56,16 @@ def _function_name(node: ast.expr, scopes: Scopes) -> str:
     return f".{getattr(node, 'attr', '')}" if function is NOTHING else name_of(function)
 
 
+def _arguments(statement: Statement, scopes: Scopes) -> list[Any]:
+    calls = (node for node in statement.nodes if isinstance(node, ast.Call))
+    passed = (node for call in calls for node in (*call.args, *(word.value for word in call.keywords)))
+    return [look_up(node, scopes) for node in passed if isinstance(node, ast.Name | ast.Attribute)]
+
+
+def _is_function(obj: Any) -> bool:
+    return callable(obj) and not issubclass(type(obj), type)
+
+
 def _is_slice(node: ast.AST) -> TypeGuard[ast.Subscript]:
     return isinstance(node, ast.Subscript) and isinstance(node.slice, ast.Slice)
 
@@ -74,6 +84,7 @@ def _read(look: Look, statement: Statement, scopes: Scopes) -> list[Seen]:
     look.sliced = [value for owner, value in slices if type(owner) in SLICED_BY_COPY]
     look.boxed = [value for owner, value in slices if is_ctypes(owner)]
     look.functions = {_function_name(node, scopes) for node in statement.functions}
+    look.handed = {name_of(obj) for obj in _arguments(statement, scopes) if _is_function(obj)}
     return used if statement.roots else inputs
 
 

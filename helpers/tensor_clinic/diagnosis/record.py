@@ -39,6 +39,7 @@ class Look:
     boxed: list[Value] = field(default_factory=list)  # ctypes slices, made of Python objects
     outputs: list[Value] = field(default_factory=list)
     functions: set[str] = field(default_factory=set)  # the callables that it names, such as numpy.exp
+    handed: set[str] = field(default_factory=set)  # those that it passes on, as in `key=np.median`
     dtypes: set[str] = field(default_factory=set)  # the types that it names
     calls: list[Call] = field(default_factory=list)  # its first few
     written: list[Value] = field(default_factory=list)  # what it writes into
@@ -81,6 +82,7 @@ class Line:
     seconds: float = 0.0  # without the user's own functions that it calls, imports or compiling
     next_look: int = 1
     next_coast: int = 0
+    coasted: int = 0  # hits in its recent stretches of coasting, the older ones counting for less
     one_line_loop: bool = False  # as in `for x in y: total += x`
     looks: list[Look] = field(default_factory=list)
     header: "Line | None" = None  # of the loop or comprehension that repeats it

@@ -22,6 +22,8 @@ _UNPACKERS = names("tolist to_list to_pylist to_dict getdata get_flattened_data 
 _BUILDERS = names("tensor as_tensor new_tensor asarray array DataFrame Series putdata fromlist")
 _FILLERS = {"extend", "update", "putdata", "fromlist"}
 _MOVERS = names("append extend range len enumerate zip ravel flatten reshape view")
+_POOLS = ("concurrent", "multiprocessing")
+_HANDS_OUT = names("map imap imap_unordered starmap submit as_completed")
 _CONVERTERS = names("float int item list tuple as_py getpixel from_bytes pack unpack")
 
 
@@ -72,16 +74,22 @@ def _by_slice(line: Line) -> Value | None:
     return largest(line.used() if into_list else (v for look in line.looks for v in look.boxed), *BLOCKS)
 
 
+def _drives(line: Line) -> bool:
+    """Whether Python only drives a loop or waits for workers, so that the work is in what it calls."""
+    maps = line.statement.mentions("map") and any(call.result for k in line.looks for call in k.calls)
+    waits = any(package(name) in _POOLS and short(name) in _HANDS_OUT for name in line.functions())
+    handed = {name for look in line.looks for name in look.handed if not (_builds(name) or _unpacks(name))}
+    by_rows = handed and any(value.size > 16 * value.rows for value in line.used() if value.kind in ARRAYS)
+    return bool(maps or waits or by_rows or (line.inner and line.inner.hits > _MANY))
+
+
 def _in_one_call(line: Line, record: Record) -> tuple[Value, list[Line]] | None:
     """The block that is walked, and the other lines that take part."""
-    # Where Python only drives a loop, the work is in what it calls.
-    drives = line.inner and line.inner.hits > _MANY
-    drives = drives or (
-        line.statement.mentions("map") and any(call.result for k in line.looks for call in k.calls)
-    )
-    if not drives and (block := _by_slice(line)):
+    if _drives(line):
+        return None
+    if block := _by_slice(line):
         return block, []
-    if drives or not _converts(line):
+    if not _converts(line):
         return None
     if block := _unpacked_block(line):
         # A list may be what the program needs, as for JSON. Then making it is a small part of the whole.
