@@ -23,6 +23,7 @@ dependencies:
   - pillow>=10.4
   - pyarrow>=17
   - pytest>=8
+  - pytest-xdist>=3.5
   - pyyaml>=6
   - pip
   - pip:

@@ -172,7 +172,7 @@ def timelines(title: str, panels: Mapping[str, Calls], *, xlabel: str, counted: 
             axes.set_ylim(0, max(axes.get_ylim()[1], least))
             axes.set_ylabel(label)
             _human_ticks(axes.yaxis, unit)
-        if len(panels) == 1 and calls.seconds.max() > 10 * np.median(calls.seconds) > 0:
+        if len(panels) == 1 and calls.seconds.max() > 5 * np.median(calls.seconds) > 0:
             # One very slow call would flatten all the others.
             top.set_ylim(0.8 * calls.seconds[calls.seconds > 0].min(), 1.3 * calls.seconds.max())
             top.set(yscale="log", ylabel="time (log scale)")
