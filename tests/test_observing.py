@@ -107,7 +107,8 @@ def test_work_that_is_handed_to_a_function_or_a_pool_is_no_walk():
 
 def test_copies_are_seen_in_views_holders_and_unnamed_values():
     grid = np.random.default_rng(0).random((4, 300, 300))
-    table, layer = pd.DataFrame(grid[0]), torch.nn.Linear(300, 300)
+    table = pd.DataFrame(grid[0]).copy()  # on pandas 2, the first copy also changes the layout
+    layer = torch.nn.Linear(300, 300)
 
     def scribble(values):
         values[5] = 0
