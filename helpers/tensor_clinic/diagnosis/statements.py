@@ -75,7 +75,9 @@ def _add(statement: Statement, node: ast.AST) -> None:
     statement.nodes.append(node)
     statement.mutates += written_by(node)
     if isinstance(node, ast.Call):
-        statement.functions += [node.func, *node.args[:1] * (getattr(node.func, "id", "") == "map")]
+        statement.functions.append(node.func)
+        if isinstance(node.func, ast.Name) and node.func.id == "map":  # it calls its first argument
+            statement.functions += node.args[:1]
     if isinstance(node, ast.Name | ast.Attribute | ast.Subscript):
         (statement.results if isinstance(node.ctx, ast.Store) else statement.reads).append(node)
     elif isinstance(node, ast.AugAssign):

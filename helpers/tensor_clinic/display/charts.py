@@ -172,9 +172,10 @@ def timelines(title: str, panels: Mapping[str, Calls], *, xlabel: str, counted: 
             axes.set_ylim(0, max(axes.get_ylim()[1], least))
             axes.set_ylabel(label)
             _human_ticks(axes.yaxis, unit)
-        if len(panels) == 1 and calls.seconds.max() > 5 * np.median(calls.seconds) > 0:
+        top, seconds = grid[0, 0], next(iter(panels.values())).seconds
+        if len(panels) == 1 and seconds.max() > 5 * np.median(seconds) > 0:
             # One very slow call would flatten all the others.
-            top.set_ylim(0.8 * calls.seconds[calls.seconds > 0].min(), 1.3 * calls.seconds.max())
+            top.set_ylim(0.8 * seconds[seconds > 0].min(), 1.3 * seconds.max())
             top.set(yscale="log", ylabel="time (log scale)")
             _human_ticks(top.yaxis, duration)
 

@@ -28,8 +28,7 @@ def _inside_a_library(line: Line) -> bool:
     """Whether the new memory is a library's own workspace, which its caller cannot supply."""
     made = (v for look in line.looks for v in look.values() if v.kind in BLOCKS and v not in look.used)
     large = any(value.nbytes >= LARGE for value in (*made, *line.outputs()))
-    in_calls = sum(look.seconds_in_calls for look in line.looks)
-    return not (large or line.statement.computes) and in_calls > sum(look.seconds for look in line.looks) / 2
+    return not (large or line.statement.computes) and line.share_outside_calls() < 0.5
 
 
 def _seconds_lost(line: Line) -> float:
